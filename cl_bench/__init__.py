@@ -1,0 +1,62 @@
+"""cl-bench: a benchmark suite for continual learning.
+
+The names in ``__all__`` are the whole public API. Each is imported on first use, so that commands which only list
+plugins or read records never pay for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cl_bench.errors import InputError, NotApplicable
+from cl_bench.hooks import hookimpl
+
+if TYPE_CHECKING:
+    from cl_bench.api import Results, load, run
+    from cl_bench.interfaces.data import data_dir
+    from cl_bench.interfaces.learner import Learner
+    from cl_bench.interfaces.metric import Context, Metric
+    from cl_bench.interfaces.networks import network
+    from cl_bench.interfaces.problem import Problem
+    from cl_bench.interfaces.stream import Stream, Task
+
+__all__ = [
+    "Context",
+    "InputError",
+    "Learner",
+    "Metric",
+    "NotApplicable",
+    "Problem",
+    "Results",
+    "Stream",
+    "Task",
+    "data_dir",
+    "hookimpl",
+    "load",
+    "network",
+    "run",
+]
+
+_HOMES = {
+    "Context": "interfaces.metric",
+    "Learner": "interfaces.learner",
+    "Metric": "interfaces.metric",
+    "Problem": "interfaces.problem",
+    "Results": "api",
+    "Stream": "interfaces.stream",
+    "Task": "interfaces.stream",
+    "data_dir": "interfaces.data",
+    "load": "api",
+    "network": "interfaces.networks",
+    "run": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'cl_bench' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"cl_bench.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,127 @@
+"""cl-bench from Python."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cl_bench.board import rows
+from cl_bench.errors import InputError, unknown
+from cl_bench.messages import Messages
+from cl_bench.records.folder import Folder
+from cl_bench.records.merge import read_folder, results_folders
+from cl_bench.running.command import run_suite
+from cl_bench.running.forecast import print_forecast
+from cl_bench.running.job import Job
+from cl_bench.suite.options import Options, parse_seeds, parse_shard
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+StrPath = str | PathLike[str]
+
+
+@dataclass(frozen=True)
+class Results:
+    """What `run` gives."""
+
+    measurements: "pd.DataFrame"
+    """The rows of `clbench export`."""
+    leaderboard: "pd.DataFrame"
+    """The rows of `clbench leaderboard --format csv`."""
+    failures: list[str]
+    """A line for each run that failed."""
+    out: Path
+    """The results folder."""
+
+
+def run(
+    suite: StrPath,
+    *,
+    out: StrPath | None = None,
+    tasks: int | None = None,
+    seeds: int | str | Iterable[int] | None = None,
+    benchmark: str | Iterable[str] = (),
+    learner: str | Iterable[str] = (),
+    plugin: StrPath | Iterable[StrPath] = (),
+    set: str | Iterable[str] = (),
+    rerun: str | Iterable[str] = (),
+    debug: bool = False,
+    jobs: int | None = None,
+    device: str = "cpu",
+    data_dir: StrPath | None = None,
+    dry_run: bool = False,
+    with_published: bool = False,
+    scheduler: str | None = None,
+    shard: str | None = None,
+) -> Results:
+    """Runs or resumes a suite as `clbench run` does.
+
+    Each option is the flag of that name, and a repeatable one also takes a list. Bad input raises
+    `cl_bench.InputError`. A run that fails raises nothing, unless `debug`, and is listed in `failures`.
+    """
+    import pandas as pd
+
+    options = Options(
+        out=None if out is None else Path(out),
+        tasks=tasks,
+        seeds=parse_seeds(seeds),
+        benchmarks=_several(benchmark),
+        learners=_several(learner),
+        plugins=tuple(map(Path, _several(plugin))),
+        overrides=_several(set),
+        rerun=_several(rerun),
+        debug=debug,
+        jobs=jobs,
+        device=str(device),
+        data_dir=None if data_dir is None else Path(data_dir),
+        dry_run=dry_run,
+        with_published=with_published,
+        scheduler=scheduler,
+        shard=parse_shard(shard),
+    )
+    messages = Messages()
+    outcome = run_suite(Path(suite), options, messages)
+    if dry_run:
+        print_forecast(outcome.work, options, messages.console)
+    measurements = pd.DataFrame(rows.measurement_rows(outcome.boards), columns=list(rows.MEASUREMENT_COLUMNS))
+    leaderboard = pd.DataFrame(rows.leaderboard_rows(outcome.boards), columns=list(rows.LEADERBOARD_COLUMNS))
+    leaderboard = leaderboard.astype({"mean": float, "std": float, "train_seconds": float})
+    leaderboard = leaderboard.astype({"rank": "Int64", "separated_from_next": "boolean"})
+    failures = [f"{record.label}: {record.failure.reason}" for record in outcome.failed if record.failure]
+    return Results(measurements.astype({"batch": "Int64"}), leaderboard, failures, outcome.plan.out)
+
+
+def load(dir: StrPath, benchmark: str, learner: str, seed: int, *, plugin: StrPath | Iterable[StrPath] = ()) -> Any:
+    """The trained learner of one run, on the CPU, as it was when the run last saved its state.
+
+    This imports the plugin files that the record names, so use it on folders that you trust. If they have moved, pass
+    `plugin`.
+    """
+    from cl_bench.running.assembly import load_learner
+
+    say = Messages().say
+    found = [(Folder(path), record) for path in results_folders(Path(dir)) for record in read_folder(path, say)]
+    for what, wanted, key in (
+        ("benchmark", benchmark, lambda record: record.row.benchmark),
+        ("learner", learner, lambda record: record.row.name),
+        ("seed", str(seed), lambda record: str(record.seed)),
+    ):
+        known = dict.fromkeys(key(record) for _, record in found)
+        if wanted not in known:
+            raise InputError(f"{dir}: {unknown(what, wanted, known)}")
+        found = [(folder, record) for folder, record in found if key(record) == wanted]
+
+    folder, record = max(found, key=lambda pair: pair[1].state.task if pair[1].state else -1)
+    state = folder.read_state(record.state) if record.state else None
+    if state is None:
+        cause = record.cannot_resume or ("it is missing or damaged" if record.state else f"the run is {record.status}")
+        raise InputError(f"{record.label} has no saved state in {folder.path}: {cause}")
+    recorded = [Path(part.plugin) for part in (record.row.stream, record.row.learner) if part.plugin]
+    plugins = tuple(map(Path, _several(plugin))) or tuple(recorded)
+    return load_learner(Job(record.row.replace(metrics={}), record.seed, plugins, "cpu", None), state)
+
+
+def _several(given: Any) -> tuple:
+    return (given,) if isinstance(given, str | PathLike) else tuple(given)

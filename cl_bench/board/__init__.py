@@ -1,0 +1,1 @@
+"""The leaderboard, made from records alone. Nothing here imports torch."""

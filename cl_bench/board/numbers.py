@@ -1,0 +1,39 @@
+"""Numbers as people read them."""
+
+ACCURACY = "accuracy"
+
+
+def number(value: float, unit: str) -> str:
+    if unit == ACCURACY:
+        return f"{100 * value:.1f}%"
+    return _significant(value, 3)
+
+
+def with_spread(mean: float, std: float | None, unit: str, sign: str = "±") -> str:
+    if std is None:
+        return number(mean, unit)
+    return f"{number(mean, unit)} {sign} {f'{100 * std:.1f}' if unit == ACCURACY else _significant(std, 2)}"
+
+
+def _significant(value: float, digits: int) -> str:
+    if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    return f"{value:#.{digits}g}".rstrip(".")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed_seeds(seeds: list[int]) -> str:
+    if len(seeds) > 6:
+        return f"{len(seeds)} seeds"
+    return f"seed{'' if len(seeds) == 1 else 's'} {', '.join(map(str, seeds))}"

@@ -1,0 +1,204 @@
+"""Deciding who is ranked with whom, and in what order. docs/leaderboard.md states these rules."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from cl_bench.board.numbers import listed_seeds
+from cl_bench.board.scoring import Cell, Column, Entrant, scoring_window, separated
+from cl_bench.files import digest_of
+from cl_bench.records.merge import Collection, row_run
+from cl_bench.records.model import Record, series_name
+
+
+@dataclass
+class Line:
+    entrant: Entrant
+    tasks: int
+    seeds: list[int]
+    cells: dict[Column, Cell] = field(default_factory=dict)
+    train_seconds: float | None = None
+    rank: int | None = None
+    reason: str = ""  # Why it is not ranked.
+    separated_from_next: bool | None = None
+
+    @property
+    def engine(self) -> str:
+        return ", ".join(sorted({record.engine for record in self.entrant.records.values() if record.engine}))
+
+    @property
+    def note(self) -> str:
+        return "; ".join(filter(None, [self.reason, *self.entrant.notes]))
+
+
+@dataclass
+class Table:
+    horizon: int
+    seeds: list[int]
+    lines: list[Line]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Board:
+    """One benchmark's tables: at the longest horizon and then, if some fell short, at the one that all reached."""
+
+    benchmark: str
+    columns: list[Column]
+    ranked_on: Column | None
+    entrants: list[Entrant]
+    tables: list[Table]
+
+
+def rank(
+    collection: Collection, limits: Mapping[str, int | None] | int | None = None, seeds: Sequence[int] | None = None
+) -> list[Board]:
+    """`limits` is the horizon asked for, by benchmark or for all. Without them, the records decide."""
+    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
+    for record in sorted(collection.records, key=lambda r: (r.row.position[0], row_run(r) in collection.published)):
+        groups[record.row.benchmark, record.row.stream.identity].append(record)
+    titles = _distinct(list(groups))
+    boards = []
+    for title, ((name, _), records) in zip(titles, groups.items(), strict=True):
+        limit = limits.get(name) if isinstance(limits, Mapping) else limits
+        boards.append(_Ranking(title, _entrants(records, collection), limit, seeds).board())
+    return boards
+
+
+def _distinct(names: list[tuple[str, str]]) -> list[str]:
+    """Different things that bear one name are told apart by their identities."""
+    counts = Counter(name for name, _ in names)
+    return [name if counts[name] == 1 else f"{name} ({identity[:6]})" for name, identity in names]
+
+
+def _entrants(records: list[Record], collection: Collection) -> list[Entrant]:
+    groups: dict[tuple, dict[int, Record]] = defaultdict(dict)
+    for record in sorted(records, key=lambda r: (r.row.added_by_flag, r.row.position[1], r.row.name, r.seed)):
+        groups[record.row.name, record.row.course][record.seed] = record
+    names = _distinct([(name, digest_of(course)) for name, course in groups])
+    entrants = [Entrant(name, found) for name, found in zip(names, groups.values(), strict=True)]
+    for entrant in entrants:
+        keys = {row_run(record) for record in entrant.records.values()}
+        marks = {
+            "told of task boundaries": entrant.row.boundaries,
+            f"set {', '.join(entrant.row.overrides)}": entrant.row.overrides,
+            "published": keys & collection.published,
+            "local run in place of the published one": keys & collection.superseding,
+        }
+        entrant.notes = [note for note, applies in marks.items() if applies]
+    return entrants
+
+
+def _columns(entrants: list[Entrant]) -> list[Column]:
+    """The series of the metrics that the suite lists. A row that a flag added may recall an older list."""
+    rows = [entrant.row for entrant in entrants if not entrant.row.added_by_flag] or [e.row for e in entrants]
+    listings = Counter(tuple((name, metric.identity) for name, metric in row.metrics.items()) for row in rows)
+    names: dict[str, str] = {}
+    for listing, _ in listings.most_common():
+        for name, identity in listing:
+            names.setdefault(identity, name)
+    records = [record for entrant in entrants for record in entrant.records.values()]
+    columns = []
+    for identity, name in zip(names, _distinct([(name, identity) for identity, name in names.items()]), strict=True):
+        found = [record.measurements[identity] for record in records if identity in record.measurements]
+        for key in dict.fromkeys(["", *(key for measurements in found for key in measurements.series)]):
+            role, better, unit = (found[0].role, found[0].better, found[0].unit) if found else ("", None, "")
+            columns.append(Column(series_name(name, key), identity, key, role, better, "" if key else unit))
+    return columns
+
+
+class _Ranking:
+    def __init__(self, title: str, entrants: list[Entrant], limit: int | None, seeds: Sequence[int] | None) -> None:
+        self.title, self.entrants, self.limit = title, entrants, limit
+        self.columns = _columns(entrants)
+        self.ranked_on = next((column for column in self.columns if column.role == "score"), None)
+        # Horizons follow the ranking metric or, where there are only diagnostics, the first.
+        self.metric = (self.ranked_on or self.columns[0]).metric
+        sets = Counter(tuple(entrant.started_seeds) for entrant in entrants)
+        self.seeds = sorted(seeds or max(sets, key=lambda found: (len(found), sets[found])) or entrants[0].records)
+
+    def board(self) -> Board:
+        healthy = [entrant for entrant in self.entrants if not entrant.failure(self.seeds, self.limit)]
+        sound = [entrant for entrant in healthy if self._evaluated(entrant, self._seeds_of(entrant))]
+        full = [entrant for entrant in sound if self._seeds_of(entrant) == self.seeds]
+        longest = max((entrant.reach(self.seeds) for entrant in full), default=0)
+        tables = [self._table(full, self.seeds, min(longest, self.limit or longest), self.limit)]
+
+        shared = sorted(set(self.seeds).intersection(*(self._seeds_of(entrant) for entrant in sound)))
+        on_first = {
+            line.entrant for line in tables[0].lines if line.tasks == tables[0].horizon and line.seeds == self.seeds
+        }
+        if shared and len(sound) > 1 and not on_first.issuperset(sound):
+            common = min(entrant.reach(shared) for entrant in sound)
+            second = self._table(sound, shared, min(common, self.limit or common), None)
+            second.lines = [line for line in second.lines if line.rank]
+            if second.lines:
+                tables.append(second)
+        return Board(self.title, self.columns, self.ranked_on, self.entrants, tables)
+
+    def _seeds_of(self, entrant: Entrant) -> list[int]:
+        return [seed for seed in self.seeds if seed in entrant.started_seeds]
+
+    def _evaluated(self, entrant: Entrant, seeds: list[int]) -> set[int]:
+        tasks = entrant.evaluated(seeds, self.metric) if seeds else set()
+        return {t for t in tasks if self.limit is None or t <= self.limit}
+
+    def _table(self, eligible: list[Entrant], seeds: list[int], reached: int, asked: int | None) -> Table:
+        evaluated = {entrant: self._evaluated(entrant, seeds) for entrant in eligible}
+        leaders = [tasks for entrant, tasks in evaluated.items() if entrant.reach(seeds) >= reached]
+        shared = [t for t in set.intersection(*leaders) if t <= reached] if leaders else []
+        horizon = max(shared or [t for tasks in leaders for t in tasks if t <= reached], default=0)
+        contenders = [entrant for entrant in eligible if horizon in evaluated[entrant]]
+        table = Table(horizon, seeds, [])
+        if contenders:
+            window = scoring_window(horizon, contenders, set.intersection(*(evaluated[e] for e in contenders)))
+            table.lines = self._ordered([self._line(entrant, seeds, window) for entrant in contenders])
+            if horizon < (asked or reached):
+                table.notes.append(
+                    f"Moved down from task {asked or reached} to task {horizon}, the nearest that all have measured."
+                )
+        table.lines += [self._unranked(entrant, horizon) for entrant in self.entrants if entrant not in contenders]
+        return table
+
+    def _line(self, entrant: Entrant, seeds: list[int], window: list[int]) -> Line:
+        cells = {column: entrant.cell(column, seeds, window) for column in self.columns}
+        return Line(entrant, window[-1], seeds, cells, entrant.train_seconds(seeds, window[-1]))
+
+    def _ordered(self, lines: list[Line]) -> list[Line]:
+        column = self.ranked_on
+        if column is None:
+            for line in lines:
+                line.reason = "diagnostics are not ranked"
+            return lines
+        sign = -1 if column.better == "higher" else 1
+        ranked = sorted((x for x in lines if x.cells[column].scores), key=lambda x: sign * (x.cells[column].mean or 0))
+        unranked = [line for line in lines if not line.cells[column].scores]
+        for place, line in enumerate(ranked, start=1):
+            line.rank = place
+        for above, below in itertools.pairwise(ranked):
+            above.separated_from_next = separated(above.cells[column], below.cells[column])
+            if above.cells[column].mean == below.cells[column].mean:
+                below.rank = above.rank
+        for line in unranked:
+            line.reason = f"no {column.name} score"
+        return ranked + unranked
+
+    def _unranked(self, entrant: Entrant, horizon: int) -> Line:
+        """A row outside the ranking, with its scores on what it does have, unless it failed."""
+        seeds = self._seeds_of(entrant)
+        if failed := entrant.failure(self.seeds, self.limit):
+            seed, failure = failed
+            reason = f"{entrant.records[seed].status} at task {failure.task}, seed {seed}: {failure.reason}"
+            return Line(entrant, entrant.reach(seeds), seeds, reason=reason)
+        evaluated = {t for t in self._evaluated(entrant, seeds) if t <= horizon or not horizon}
+        line = Line(entrant, 0, seeds)
+        if evaluated:
+            line = self._line(entrant, seeds, scoring_window(max(evaluated), [entrant], evaluated))
+        if seeds != self.seeds:
+            line.reason = f"lacks {listed_seeds([seed for seed in self.seeds if seed not in seeds])}"
+        elif entrant.reach(seeds) < horizon:
+            line.reason = f"shorter: reached task {entrant.reach(seeds)}"
+        else:
+            line.reason = f"not measured at task {horizon or self.limit or entrant.reach(seeds)}"
+        return line

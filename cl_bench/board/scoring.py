@@ -1,0 +1,113 @@
+"""From one row's records to its scores at a horizon."""
+
+import bisect
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, stdev
+
+from cl_bench.records.model import Failure, Measurements, Record, Row
+
+
+@dataclass(frozen=True)
+class Column:
+    """One of a metric's series."""
+
+    name: str
+    metric: str  # Its identity.
+    key: str
+    role: str
+    better: str | None
+    unit: str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A score for each seed, or the reason that there is none."""
+
+    scores: tuple[float, ...] = ()
+    reason: str = ""
+
+    @property
+    def mean(self) -> float | None:
+        return fmean(self.scores) if self.scores else None
+
+    @property
+    def std(self) -> float | None:
+        return stdev(self.scores) if len(self.scores) > 1 else None
+
+
+@dataclass(eq=False)
+class Entrant:
+    """A row with its record for each seed."""
+
+    name: str
+    records: dict[int, Record]
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def row(self) -> Row:
+        return next(iter(self.records.values())).row
+
+    @cached_property
+    def started_seeds(self) -> list[int]:
+        return sorted(seed for seed, record in self.records.items() if record.tasks or record.failure)
+
+    def reach(self, seeds: Collection[int]) -> int:
+        """The last task that all these seeds have finished."""
+        return min(self.records[seed].tasks for seed in seeds)
+
+    def failure(self, seeds: Collection[int], limit: int | None) -> tuple[int, Failure] | None:
+        """The seed that failed first, of those that did so within the limit."""
+        failures = [(seed, r.failure) for seed, r in self.records.items() if r.failure and seed in seeds]
+        within = [(seed, failure) for seed, failure in failures if limit is None or failure.task <= limit]
+        return min(within, key=lambda found: found[1].task, default=None)
+
+    def evaluated(self, seeds: Collection[int], metric: str) -> set[int]:
+        """The tasks at which a metric was asked in all these seeds."""
+        found = [self.records[seed].measurements.get(metric) for seed in seeds]
+        return set.intersection(*(measurements.tasks() if measurements else set() for measurements in found))
+
+    def cell(self, column: Column, seeds: Sequence[int], window: Sequence[int]) -> Cell:
+        """Each seed's mean over the window, whose last task is the horizon."""
+        scores = []
+        for seed in seeds:
+            score = _mean_over(self.records[seed].measurements.get(column.metric), column.key, window)
+            if isinstance(score, str):
+                return Cell(reason=score)
+            scores.append(score)
+        return Cell(tuple(scores))
+
+    def train_seconds(self, seeds: Collection[int], horizon: int) -> float | None:
+        """The mean over the seeds, up to the horizon."""
+        seconds = [self.records[seed].train_seconds_by_task.points().get((horizon, 0)) for seed in seeds]
+        return None if None in seconds else fmean(value or 0.0 for value in seconds)
+
+
+def scoring_window(horizon: int, entrants: Sequence[Entrant], evaluated: set[int]) -> list[int]:
+    """The scheduled evaluations after task 0.9 H that all have, and the one at H."""
+    late = [t for t in evaluated if 9 * horizon < 10 * t < 10 * horizon]
+    return [*sorted(t for t in late if all(entrant.row.schedule.includes(t) for entrant in entrants)), horizon]
+
+
+def separated(first: Cell, second: Cell) -> bool | None:
+    """Whether the paired 95% t interval of the difference excludes zero. None with one seed, which gives none."""
+    differences = [a - b for a, b in zip(first.scores, second.scores, strict=True)]
+    if len(differences) < 2:
+        return None
+    from scipy.special import stdtrit
+
+    margin = float(stdtrit(len(differences) - 1, 0.975)) * stdev(differences) / math.sqrt(len(differences))
+    return abs(fmean(differences)) > margin
+
+
+def _mean_over(measurements: Measurements | None, key: str, window: Sequence[int]) -> float | str:
+    horizon = window[-1]
+    if measurements is None:
+        return "not measured"
+    if series := measurements.series.get(key):
+        spans = [slice(bisect.bisect_left(series.tasks, t), bisect.bisect_right(series.tasks, t)) for t in window]
+        if series.values[spans[-1]]:
+            return fmean(fmean(values) for span in spans if (values := series.values[span]))
+    return next((reason for reason, tasks in measurements.not_applicable.items() if horizon in tasks), "not measured")

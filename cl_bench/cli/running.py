@@ -1,0 +1,80 @@
+"""`clbench run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cl_bench.messages import Messages, make_console
+
+Plugins = Annotated[
+    list[Path] | None, Option("--plugin", metavar="PATH", help="A plugin's file or package folder. Repeatable.")
+]
+WithPublished = Annotated[bool, Option("--with-published", help="Rank among the suite's published records.")]
+
+
+def run(
+    suite: Annotated[str, Argument(metavar="SUITE", help="A suite file, or the name of an installed suite.")],
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The results folder. Default: results/<suite name>.")
+    ] = None,
+    tasks: Annotated[int | None, Option(metavar="N", help="Cap every horizon at N tasks.")] = None,
+    seeds: Annotated[str | None, Option(metavar="20,30", help="Use these seeds in place of the suite's.")] = None,
+    benchmark: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this benchmark. Repeatable.")] = None,
+    learner: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Run only this row, or add this registered learner with its defaults. Repeatable."),
+    ] = None,
+    plugin: Plugins = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="[BENCHMARK/]ROW.KEY=VALUE", help="Change a learner's parameter. Repeatable."),
+    ] = None,
+    rerun: Annotated[list[str] | None, Option(metavar="NAME", help="Start this row again. Repeatable.")] = None,
+    debug: Annotated[bool, Option("--debug", help="Run in this process, and leave exceptions for a debugger.")] = False,
+    jobs: Annotated[
+        int | None, Option(metavar="N", help="Worker processes. Default: one for each core or GPU.")
+    ] = None,
+    device: Annotated[str, Option(metavar="DEVICE", help="cpu, cuda or cuda:N.")] = "cpu",
+    data_dir: Annotated[Path | None, Option(metavar="DIR", help="Where datasets are kept.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time. Run nothing.")] = False,
+    with_published: WithPublished = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, in a subfolder of --out.")] = None,
+) -> None:
+    """Run or resume a suite, then print and save its leaderboard."""
+    from cl_bench.board.numbers import counted
+    from cl_bench.board.terminal import print_boards
+    from cl_bench.running.command import run_suite
+    from cl_bench.running.forecast import print_forecast
+    from cl_bench.suite.options import Options, parse_seeds, parse_shard
+
+    options = Options(
+        out=out,
+        tasks=tasks,
+        seeds=parse_seeds(seeds),
+        benchmarks=tuple(benchmark or ()),
+        learners=tuple(learner or ()),
+        plugins=tuple(plugin or ()),
+        overrides=tuple(overrides or ()),
+        rerun=tuple(rerun or ()),
+        debug=debug,
+        jobs=jobs,
+        device=device,
+        data_dir=data_dir,
+        dry_run=dry_run,
+        with_published=with_published,
+        scheduler=scheduler,
+        shard=parse_shard(shard),
+    )
+    messages = Messages()
+    outcome = run_suite(suite, options, messages)
+    if dry_run:
+        print_forecast(outcome.work, options, make_console())
+        return
+    print_boards(outcome.boards, make_console())
+    messages.say(f"The records, leaderboard and figures are in {outcome.plan.out}.")
+    if outcome.failed:
+        messages.say(f"{counted(len(outcome.failed), 'run')} failed. The record has the traceback; --debug raises it.")
+        raise typer.Exit(1)

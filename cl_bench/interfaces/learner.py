@@ -1,0 +1,31 @@
+"""Learners: what the leaderboard ranks."""
+
+from abc import ABC, abstractmethod
+
+import torch
+
+
+class Learner(ABC):
+    """Built as `Learner(problem, seed, **parameters)`, with no call to `super().__init__()`.
+
+    The harness also uses these members where a learner has them:
+
+    - `support_size` and `predict_with_support(x, support_x, support_y)`, to lend it a support set.
+    - `learn_block(x, y, batch_size, predict)`, to learn many batches in one call. If `predict`, it returns what it
+      predicted for each batch before learning it. The result must not depend on where blocks are cut.
+    - `on_boundary()`, called between tasks where the suite's entry says `boundaries: true`.
+    - `features(x)`, a dict of each hidden layer's activations.
+    - `final_layer(x, support)`, which returns `(parameters, function)`: a tuple of tensors, and a differentiable
+      function such that `function(*parameters)` is the prediction. `support` is `(support_x, support_y)` or None.
+    - `report()`, a dict of numbers to record as diagnostics at each evaluation.
+    - `state_dict()` and `load_state_dict(state)`, for state that the harness cannot save by itself.
+    - `engine`, a word for how it computes, shown beside its training time.
+    """
+
+    @abstractmethod
+    def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
+        """Learn from one batch, which will not be shown again."""
+
+    @abstractmethod
+    def predict(self, x: torch.Tensor) -> torch.Tensor:
+        """Class scores or values, `(n, outputs)`. Called under `no_grad`, with the learner's modules in eval mode."""

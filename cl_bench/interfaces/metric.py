@@ -1,0 +1,70 @@
+"""Metrics, and the view of a run that they are given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Literal, Protocol
+
+import torch
+
+from cl_bench.interfaces.problem import Problem
+from cl_bench.interfaces.stream import Task
+
+Support = tuple[torch.Tensor, torch.Tensor]
+FinalLayer = tuple[tuple[torch.Tensor, ...], Callable[..., torch.Tensor]]
+
+
+class Context(Protocol):
+    """A run at the moment of a measurement."""
+
+    @property
+    def problem(self) -> Problem:
+        """The stream's problem."""
+
+    @property
+    def t(self) -> int:
+        """The current task, counted from 1."""
+
+    def task(self, t: int) -> Task:
+        """A copy of any task up to the current one."""
+
+    def support(self, t: int) -> Support | None:
+        """Task `t`'s last training examples, as many as the learner's `support_size`; None if it takes no support."""
+
+    def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
+        """The learner's prediction: from its own state, or with a lent support set."""
+
+    def online_predictions(self) -> torch.Tensor:
+        """What was predicted for this task's training examples so far, each batch before it was learned."""
+
+    def features(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
+        """Each hidden layer's activations. Raises NotApplicable if the learner gives none."""
+
+    def final_layer(self, x: torch.Tensor, support: Support | None = None) -> FinalLayer:
+        """The final layer's parameters, and the prediction as a function of them. Raises NotApplicable if none."""
+
+
+class Metric(ABC):
+    """Built as `Metric(**parameters)`. Its attributes are saved and restored as a learner's are."""
+
+    when: Literal["start", "end"] | int = "end"
+    """In an evaluated task: at its start, at its end, or after every so many batches."""
+    every_task: bool = False
+    """Measure in every task, whatever the suite's `evaluate` says."""
+    role: Literal["score", "diagnostic"] = "score"
+    """Diagnostics are never ranked on."""
+    needs_predictions: bool = False
+    """Whether it calls `context.online_predictions()`."""
+    needs_held_out: bool = False
+    """If true, a suite whose stream holds nothing out is refused before it runs."""
+
+    def better(self, problem: Problem) -> Literal["higher", "lower"]:
+        """Which direction is better. By default that of `problem.score`."""
+        return "higher" if problem.kind == "classification" else "lower"
+
+    def unit(self, problem: Problem) -> str:
+        """What the values are, for axis labels. Values in the unit "accuracy" are shown as percentages."""
+        return ""
+
+    @abstractmethod
+    def measure(self, context: Context) -> float | Mapping[str, float]:
+        """A number, or a dict whose first number is recorded under the metric's name and the others as `name/key`."""

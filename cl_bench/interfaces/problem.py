@@ -1,0 +1,46 @@
+"""All that a learner is told about its stream."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The kind and shape of a stream's examples.
+
+    `x` is float32 `(n, *input_shape)`. `y` is int64 `(n,)` for classes and float32 `(n, outputs)` for regression.
+    A stream leaves `device` alone: the harness sets it for the learner.
+    """
+
+    kind: Literal["classification", "regression"]
+    input_shape: tuple[int, ...]
+    outputs: int
+    device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("classification", "regression"):
+            raise ValueError(f"a problem's kind is 'classification' or 'regression', not {self.kind!r}")
+        object.__setattr__(self, "input_shape", tuple(int(size) for size in self.input_shape))
+        object.__setattr__(self, "outputs", int(self.outputs))
+        object.__setattr__(self, "device", torch.device(self.device))
+
+    @property
+    def inputs(self) -> int:
+        """The number of values in one input."""
+        return math.prod(self.input_shape)
+
+    def loss(self, prediction: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        """Mean cross-entropy for classes, mean squared error for regression."""
+        if self.kind == "classification":
+            return functional.cross_entropy(prediction, y)
+        return functional.mse_loss(prediction, y)
+
+    def score(self, prediction: torch.Tensor, y: torch.Tensor) -> float:
+        """Accuracy as a fraction for classes, mean squared error for regression."""
+        if self.kind == "classification":
+            return int((prediction.argmax(1) == y).sum()) / len(y)
+        return float(functional.mse_loss(prediction.double(), y.double()))

@@ -1,0 +1,1 @@
+"""Records: what runs leave behind, and all that the leaderboard is made from."""

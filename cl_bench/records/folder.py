@@ -1,0 +1,158 @@
+"""A results folder, as its one writer sees it."""
+
+import contextlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from cl_bench.errors import InputError
+from cl_bench.files import PARTIAL_SUFFIX, digest_of, file_name, write_atomically
+from cl_bench.records.model import Record, SavedState
+from cl_bench.records.text import DamagedRecord, encode, read_record
+
+RECORDS = "records"
+_RETIRED, _DAMAGED, _STATE = "retired", "damaged", "state"
+_LOCK, _ACTIVITY = ".lock", ".activity"
+
+
+def record_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.json") if not path.name.startswith("."))
+
+
+class Folder:
+    """Every change leaves the folder whole: state is written before the record that names it, and deleted after."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.damaged: dict[Path, str] = {}
+        self._on_disk: dict[Path, Record] = {}
+        self._state_users: Counter[str] = Counter()
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds the folder. The operating system lets go of the lock if this process dies."""
+        created = [folder for folder in (self.path, *self.path.parents) if not folder.exists()]
+        lock = FileLock(self.path / _LOCK)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire(timeout=1)  # `clbench status` takes it for an instant.
+        except Timeout:
+            raise InputError(f"another clbench run is using {self.path}. Wait for it, or pass another --out.") from None
+        except (FileExistsError, NotADirectoryError, PermissionError) as error:
+            raise InputError(f"cannot use {self.path} for results: {error.strerror}") from error
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                (self.path / _ACTIVITY).unlink(missing_ok=True)
+                if created and {path.name for path in self.path.iterdir()} <= {_LOCK}:  # Bad input leaves no trace.
+                    (self.path / _LOCK).unlink(missing_ok=True)
+                    for folder in created:
+                        folder.rmdir()
+            lock.release()
+
+    def is_in_use(self) -> bool:
+        if not (self.path / _ACTIVITY).exists():
+            return False
+        try:
+            with FileLock(self.path / _LOCK, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # Someone else's folder, where the lock cannot be tried.
+            return False
+
+    def note_activity(self, running: Iterable[Record]) -> None:
+        write_atomically(self.path / _ACTIVITY, json.dumps([r.label for r in running]).encode(), durable=False)
+
+    def activity(self) -> list[str]:
+        """The labels of the runs that are in a worker now."""
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads((self.path / _ACTIVITY).read_bytes()) if self.is_in_use() else []
+        return []
+
+    def read(self) -> tuple[list[Record], list[Record]]:
+        """The current records and the retired ones. Damaged ones are noted in `damaged`."""
+        for path in (*record_files(self.path / RECORDS), *record_files(self.path / _RETIRED)):
+            try:
+                self._on_disk[path] = read_record(path)
+            except DamagedRecord as error:
+                self.damaged[path] = str(error)
+        self._state_users = Counter(record.state.digest for record in self._on_disk.values() if record.state)
+        return list(self._within(RECORDS).values()), list(self._within(_RETIRED).values())
+
+    def arrange(self, current: Iterable[Record]) -> None:
+        """Makes these the current records. Any other that holds work is retired, from where it can return."""
+        wanted = {self._path_of(record): record for record in current}
+        for path in self.damaged:
+            (self.path / _DAMAGED).mkdir(exist_ok=True)
+            path.replace(self.path / _DAMAGED / f"{path.name}.damaged")
+        for path, record in self._within(RECORDS).items():
+            if path not in wanted:
+                if record.tasks and not record.restart:
+                    self._write(self.path / _RETIRED / path.name, record)
+                self._delete(path, keep_state=True)
+        for path, record in wanted.items():
+            if self._on_disk.get(path) != record:
+                self._write(path, record, keep_state=True)
+        returned = {record.run: record for record in wanted.values() if not record.restart}
+        for path, record in self._within(_RETIRED).items():
+            if record.run in returned and returned[record.run].measurements == record.measurements:
+                self._delete(path, keep_state=True)
+        self._sweep()
+
+    def save(self, record: Record, state: bytes | None = None) -> None:
+        if record.state and state is not None:
+            write_atomically(self.state_path(record.state), state)
+        self._write(self._path_of(record), record)
+
+    def discard(self, record: Record) -> None:
+        self._delete(self._path_of(record))
+
+    def state_path(self, state: SavedState) -> Path:
+        return self.path / _STATE / f"{file_name(state.digest)}.zip"
+
+    def read_state(self, state: SavedState) -> bytes | None:
+        """The saved state, or None if it is missing or damaged."""
+        try:
+            data = self.state_path(state).read_bytes()
+        except OSError:
+            return None
+        return data if digest_of(data) == state.digest else None
+
+    def _within(self, subfolder: str) -> dict[Path, Record]:
+        return {path: record for path, record in self._on_disk.items() if path.parent.name == subfolder}
+
+    def _path_of(self, record: Record) -> Path:
+        name = f"{file_name(record.row.benchmark)}.{file_name(record.row.name)}.seed-{record.seed}.{record.run[:8]}"
+        return self.path / RECORDS / f"{name}{'.restart' if record.restart else ''}.json"
+
+    def _write(self, path: Path, record: Record, keep_state: bool = False) -> None:
+        write_atomically(path, encode(record), durable=record.tasks > 0)
+        previous, self._on_disk[path] = self._on_disk.get(path), record
+        if record.state:
+            self._state_users[record.state.digest] += 1
+        self._release(previous, keep_state)
+
+    def _delete(self, path: Path, keep_state: bool = False) -> None:
+        path.unlink(missing_ok=True)
+        self._release(self._on_disk.pop(path, None), keep_state)
+
+    def _release(self, record: Record | None, keep_state: bool) -> None:
+        if record and record.state:
+            self._state_users[record.state.digest] -= 1
+            if not self._state_users[record.state.digest] and not keep_state:
+                self.state_path(record.state).unlink(missing_ok=True)
+
+    def _sweep(self) -> None:
+        """Deletes what a killed command left half done, and state that no record names."""
+        for path in self.path.glob(f"*/.*{PARTIAL_SUFFIX}"):
+            if path.parent.name in (RECORDS, _RETIRED, _STATE):
+                path.unlink()
+        for path in (self.path / _STATE).glob("*.zip"):
+            if re.fullmatch(r"[0-9a-f]{32}", path.stem) and not self._state_users[path.stem]:
+                path.unlink()

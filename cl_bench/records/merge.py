@@ -1,0 +1,117 @@
+"""Reading results folders, and merging their records into one for each row and seed."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+
+from cl_bench.errors import InputError
+from cl_bench.files import file_name
+from cl_bench.records.folder import RECORDS, record_files
+from cl_bench.records.model import Record, joined, series_name
+from cl_bench.records.text import DamagedRecord, read_record
+
+Say = Callable[[str], None]
+RowRun = tuple[str, str, str]  # Benchmark, row name and run identity.
+
+
+@dataclass
+class Collection:
+    """One record for each row and seed."""
+
+    records: list[Record]
+    published: set[RowRun] = field(default_factory=set)  # Those that come from the published records.
+    superseding: set[RowRun] = field(default_factory=set)  # Local ones that stand in place of a published record.
+
+
+def row_run(record: Record) -> RowRun:
+    return record.row.benchmark, record.row.name, record.run
+
+
+def results_folders(folder: Path) -> list[Path]:
+    """The folder itself and its subfolders, such as shards, that hold records."""
+    if not folder.is_dir():
+        raise InputError(f"no results folder at {folder}")
+    if folder.name == RECORDS and record_files(folder):
+        return [folder.parent]
+    found = [path for path in (folder, *sorted(folder.iterdir())) if record_files(path / RECORDS)]
+    if not found:
+        raise InputError(f"{folder} holds no records. Give the folder that clbench run wrote to.")
+    return found
+
+
+def read_folder(folder: Path, say: Say) -> list[Record]:
+    """A folder's current records, restarts included. Safe while a run is writing there."""
+    records = []
+    for path in record_files(folder / RECORDS):
+        try:
+            records.append(read_record(path))
+        except DamagedRecord as error:
+            say(f"{error}. It is left out; clbench run makes it again.")
+        except FileNotFoundError:
+            continue
+    return records
+
+
+def fold_restarts(records: Iterable[Record]) -> list[Record]:
+    """One folder's records, where a run that has started again is shown together with its earlier record."""
+    folded: dict[RowRun, Record] = {}
+    for record in sorted(records, key=lambda record: record.restart is not None):
+        earlier = folded.get(row_run(record))
+        if earlier is None or record.failure:
+            folded[row_run(record)] = record
+        elif not _disagreement(earlier, record):
+            folded[row_run(record)] = _combined(earlier, record)
+        elif record.status == "done":
+            folded[row_run(record)] = record
+    return list(folded.values())
+
+
+def collect(folders: Iterable[Path], say: Say) -> Collection:
+    """The records of these folders. Two records of one run must agree wherever both measured."""
+    merged: dict[RowRun, Record] = {}
+    seen: dict[str, list[tuple[Path, Record]]] = {}
+    for folder in dict.fromkeys(found.resolve() for given in folders for found in results_folders(given)):
+        for record in fold_restarts(read_folder(folder, say)):
+            for other_folder, other in seen.setdefault(record.run, []):
+                if other_folder != folder and (conflict := _disagreement(other, record)):
+                    raise InputError(
+                        f"{other_folder} and {folder} hold records of the same run, {record.label}, that disagree: "
+                        f"{conflict}. Leave one folder out, or make one record again with --rerun."
+                    )
+            seen[record.run].append((folder, record))
+            key = row_run(record)
+            merged[key] = _combined(merged[key], record) if key in merged else record
+    return Collection(list(merged.values()))
+
+
+def with_published(local: Collection, suites: Iterable[str], say: Say) -> Collection:
+    """Adds the records that ship with cl-bench for these suites. A local record of the same run wins."""
+    started = {record.run for record in local.records if record.tasks or record.failure}
+    added, superseded = {}, set()
+    for suite in dict.fromkeys(suites):
+        records = read_folder(Path(str(files("cl_bench_published"))) / file_name(suite), say)
+        if not records:
+            say(f"No records are published for the suite {suite!r}.")
+        superseded |= {record.run for record in records} & started
+        added |= {row_run(record): record for record in records if record.run not in started}
+    kept = [record for record in local.records if row_run(record) not in added]
+    superseding = {row_run(record) for record in kept if record.run in superseded}
+    return Collection([*kept, *added.values()], set(added), superseding)
+
+
+def _combined(first: Record, second: Record) -> Record:
+    longer, shorter = sorted((first, second), key=lambda record: (-record.tasks, record.failure is not None))
+    return longer.replace(measurements=joined(longer.measurements, shorter.measurements))
+
+
+def _disagreement(first: Record, second: Record) -> str | None:
+    for identity, measurements in first.measurements.items():
+        other = second.measurements[identity].series if identity in second.measurements else {}
+        for key in measurements.series.keys() & other.keys():
+            theirs = other[key].points()
+            for place, value in measurements.series[key].points().items():
+                if theirs.get(place, value) != value:
+                    name = series_name(measurements.name, key)
+                    return f"{name} at task {place[0]} is {value!r} in one and {theirs[place]!r} in the other"
+    return None

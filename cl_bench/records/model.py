@@ -1,0 +1,210 @@
+"""The record of one run. docs/records.md describes it for readers; a change here is a change of format."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict
+
+from cl_bench.files import digest_of
+
+FORMAT = 1
+REPORT = "report"  # The name and identity under which a learner's own numbers are kept.
+
+
+class _Model(BaseModel):
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+
+class Component(_Model):
+    """A stream, learner or metric with its resolved settings."""
+
+    use: str
+    version: str
+    identity: str
+    settings: dict[str, Any] = {}
+    passed: list[str] = []  # The settings that are not left to the constructor's defaults.
+    files: dict[str, str] = {}  # The digest of each file that a setting names.
+    package: str = ""
+    plugin: str | None = None
+    error: str | None = None  # Why it could not be imported.
+
+
+class Schedule(_Model):
+    """The tasks that a suite evaluates, apart from each run's last."""
+
+    every: int | None = 1
+    also: list[int] = []
+
+    def includes(self, t: int) -> bool:
+        return (self.every is not None and t % self.every == 0) or t in self.also
+
+    def latest(self, t: int) -> int:
+        """The last scheduled task that is no later than `t`, or 0."""
+        return max([t - t % self.every if self.every else 0, *(task for task in self.also if task <= t)])
+
+    def up_to(self, t: int) -> set[int]:
+        regular = range(self.every, t + 1, self.every) if self.every else ()
+        return {*regular, *(task for task in self.also if task <= t)}
+
+
+class Row(_Model):
+    """One learner on one benchmark."""
+
+    suite: str
+    benchmark: str
+    name: str
+    position: tuple[int, int]  # Of the benchmark in the suite, and of the learner in the benchmark.
+    stream: Component
+    stream_tasks: int | None  # What the suite asks of the stream.
+    learner: Component
+    boundaries: bool
+    metrics: dict[str, Component]
+    schedule: Schedule
+    added_by_flag: bool = False
+    overrides: list[str] = []
+
+    @property
+    def label(self) -> str:
+        return f"{self.benchmark}/{self.name}"
+
+    @property
+    def course(self) -> tuple[str, str, bool]:
+        """All that decides how a run goes, but for its seed."""
+        return self.stream.identity, self.learner.identity, self.boundaries
+
+    @property
+    def components(self) -> list[Component]:
+        return [self.stream, self.learner, *self.metrics.values()]
+
+    def run_identity(self, seed: int) -> str:
+        return digest_of([seed, *self.course])
+
+
+class Series(_Model):
+    """Values in the order measured. `batches` is given only where they were measured within tasks."""
+
+    tasks: list[int] = []
+    batches: list[int] | None = None
+    values: list[float] = []
+
+    def points(self) -> dict[tuple[int, int], float]:
+        """Each value by its task and batch. The batch is 0 where there is none."""
+        return dict(zip(zip(self.tasks, self.batches or [0] * len(self.tasks), strict=True), self.values, strict=True))
+
+    def up_to(self, t: int) -> "Series":
+        if not self.tasks or self.tasks[-1] <= t:
+            return self
+        return Series.of({place: value for place, value in self.points().items() if place[0] <= t})
+
+    def joined(self, other: "Series") -> "Series":
+        """The points of both. Where both have one, this series' stands."""
+        return Series.of(other.points() | self.points()) if other.tasks else self
+
+    @staticmethod
+    def of(points: dict[tuple[int, int], float]) -> "Series":
+        places = sorted(points)
+        batches = [batch for _, batch in places]
+        tasks, values = [task for task, _ in places], [points[place] for place in places]
+        return Series(tasks=tasks, batches=batches if any(batches) else None, values=values)
+
+
+class Measurements(_Model):
+    """All that one metric measured in one run."""
+
+    name: str
+    role: Literal["score", "diagnostic"]
+    better: Literal["higher", "lower"] | None
+    unit: str = ""
+    series: dict[str, Series] = {}  # By key. The metric's own value has the key "".
+    not_applicable: dict[str, list[int]] = {}  # The tasks at which it gave each reason.
+
+    def tasks(self) -> set[int]:
+        """Where it was asked, whether or not it gave a value."""
+        return set().union(*(series.tasks for series in self.series.values()), *self.not_applicable.values())
+
+    def up_to(self, t: int) -> "Measurements":
+        reasons = {reason: [task for task in tasks if task <= t] for reason, tasks in self.not_applicable.items()}
+        return self.replace(
+            series={key: series.up_to(t) for key, series in self.series.items()},
+            not_applicable={reason: tasks for reason, tasks in reasons.items() if tasks},
+        )
+
+    def joined(self, other: "Measurements") -> "Measurements":
+        mine, theirs = self.not_applicable, other.not_applicable
+        return self.replace(
+            series={
+                key: self.series.get(key, Series()).joined(other.series.get(key, Series()))
+                for key in self.series | other.series
+            },
+            not_applicable={why: sorted({*mine.get(why, []), *theirs.get(why, [])}) for why in mine | theirs},
+        )
+
+
+def joined(first: dict[str, Measurements], second: dict[str, Measurements]) -> dict[str, Measurements]:
+    """Two sets of one run's measurements as one."""
+    both = {key: first[key].joined(second[key]) for key in first.keys() & second.keys()}
+    return first | second | both
+
+
+class Failure(_Model):
+    task: int
+    reason: str
+    diverged: bool = False
+    traceback: str = ""
+
+
+class SavedState(_Model):
+    """Where a run can continue from."""
+
+    digest: str
+    task: int
+    train_seconds: float
+    evaluation_seconds: float
+
+
+class Record(_Model):
+    format: int = FORMAT
+    run: str
+    seed: int
+    row: Row
+    horizon: int
+    tasks: int = 0
+    failure: Failure | None = None
+    # Set while this record is catching up with an earlier one of the same run. A forced one is never called off.
+    restart: Literal["needed", "forced"] | None = None
+    stream_length: int | None = None
+    engine: str = ""
+    environments: list[dict[str, str]] = []
+    train_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
+    state_bytes: int | None = None
+    state: SavedState | None = None
+    cannot_resume: str | None = None
+    train_seconds_by_task: Series = Series()
+    measurements: dict[str, Measurements] = {}  # By the metric's identity.
+
+    @property
+    def status(self) -> Literal["done", "unfinished", "failed", "diverged"]:
+        if self.failure:
+            return "diverged" if self.failure.diverged else "failed"
+        return "done" if self.tasks >= self.horizon else "unfinished"
+
+    @property
+    def label(self) -> str:
+        return f"{self.row.label} seed {self.seed}"
+
+    def named_measurements(self) -> dict[str, Measurements]:
+        """Measurements by the names that the suite now gives them, then those that it no longer asks for."""
+        listed = {name: metric.identity for name, metric in self.row.metrics.items()}
+        named = {name: self.measurements[key] for name, key in listed.items() if key in self.measurements}
+        for key, measurements in self.measurements.items():
+            if key not in listed.values():
+                taken = measurements.name in listed or measurements.name in named
+                named[f"{measurements.name}@{key[:6]}" if taken else measurements.name] = measurements
+        return named
+
+
+def series_name(metric: str, key: str) -> str:
+    return f"{metric}/{key}" if key else metric

@@ -1,0 +1,122 @@
+"""A registered class with its parameters filled in: resolving one from a suite, and building it again."""
+
+import enum
+import functools
+import inspect
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from cl_bench.files import content_digest, digest_of
+from cl_bench.records.model import Component
+from cl_bench.registry.catalog import Catalog, Kind, Registration
+from cl_bench.registry.parameters import ParameterError, signature_of
+
+_PATH_WORDS = ("path", "file", "dir", "folder", "root")
+
+
+class CodeChanged(Exception):
+    """A plugin's code, or a file that it reads, is not what the run was planned with."""
+
+
+def resolve(registration: Registration, given: Mapping[str, Any], folders: Mapping[str, Path]) -> Component:
+    """Checks `given` and works out the identity. A parameter's paths are relative to its entry in `folders`."""
+    signature = signature_of(registration.load(), registration.kind)
+    defaults = {name: p.default for name, p in signature.parameters.items() if not p.required}
+    settings, distinctive = {}, {}
+    files: dict[str, str] = {}
+    for name, value in {**defaults, **signature.convert(given)}.items():
+        named: dict[str, str] = {}
+        try:
+            settings[name] = _plain(value, name, folders.get(name, Path()), named)
+        except OSError as error:
+            raise ParameterError(name, f"{name} names a file that cannot be read: {error}") from error
+        if named or name not in defaults or settings[name] != _plain(defaults[name], name, Path(), {}):
+            distinctive[name] = _for_identity(settings[name], named)
+        files |= named
+    return Component(
+        use=registration.name,
+        version=registration.code_version,
+        identity=digest_of([registration.name, registration.code_version, distinctive]),
+        settings=settings,
+        passed=sorted(distinctive),
+        files=files,
+        package=f"{registration.provider.name} {registration.provider.version}".strip(),
+        plugin=str(registration.provider.path) if registration.provider.path else None,
+    )
+
+
+def unloadable(name: str, reason: str) -> Component:
+    """Stands in for a class that could not be imported, so that only the runs which need it fail."""
+    return Component(use=name, version="unknown", identity=digest_of([name, "unloadable"]), error=reason)
+
+
+def constructor(component: Component, kind: Kind, catalog: Catalog) -> functools.partial:
+    """The class with its parameters bound, provided that its code and files are still those that were resolved."""
+    registration = catalog.find(kind, component.use)
+    if registration.code_version != component.version:
+        raise CodeChanged(
+            f"the code of {kind} {component.use!r} has changed: version {component.version} was expected, "
+            f"but {registration.code_version} is here"
+        )
+    for path, digest in component.files.items():
+        if _current_digest(Path(path)) != digest:
+            raise CodeChanged(f"{path}, which {kind} {component.use!r} reads, has changed or gone")
+    cls = registration.load()
+    passed = {name: component.settings[name] for name in component.passed}
+    return functools.partial(cls, **signature_of(cls, kind).convert(passed))
+
+
+def _current_digest(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    status = path.stat()
+    return _digest_once(path, status.st_size, status.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _digest_once(path: Path, _size: int, _modified: int) -> str:
+    return content_digest(path)
+
+
+def _plain(value: Any, parameter: str, folder: Path, named: dict[str, str]) -> Any:
+    """`value` as JSON holds it, with paths made absolute. Adds each file that it names to `named`."""
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Path) or (isinstance(value, str) and _names_a_file(value, parameter, folder)):
+        path = (folder / Path(value).expanduser()).resolve()
+        if path.exists():
+            named[str(path)] = content_digest(path) if path.is_dir() else str(_current_digest(path))
+        return str(path)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, str(key), folder, named) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+        return [_plain(item, parameter, folder, named) for item in items]
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return value.__qualname__
+    return to_jsonable_python(value, fallback=lambda other: type(other).__qualname__)
+
+
+def _names_a_file(text: str, parameter: str, folder: Path) -> bool:
+    """Text is a path only if it is there and looks like one: a file called `relu` must not capture an activation."""
+    path = folder / os.path.expanduser(text)  # noqa: PTH111 (Path's version raises on "~unknown")
+    is_called_a_path = any(word in parameter.lower() for word in _PATH_WORDS)
+    if not text or not os.path.exists(path):  # noqa: PTH110 (Path's version raises on very long text)
+        return False
+    return is_called_a_path or (path.is_file() and any(mark in text for mark in "./\\"))
+
+
+def _for_identity(value: Any, named: Mapping[str, str]) -> Any:
+    """Files count by content and not by place, and 1.0 is 1."""
+    if isinstance(value, dict):
+        return {key: _for_identity(item, named) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_for_identity(item, named) for item in value]
+    if isinstance(value, float) and math.isfinite(value) and value.is_integer():
+        return int(value)
+    return {"content": named[value]} if isinstance(value, str) and value in named else value

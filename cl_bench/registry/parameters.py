@@ -1,0 +1,139 @@
+"""A plugin's parameters, read from its constructor's signature."""
+
+import contextlib
+import inspect
+import json
+import sys
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from cl_bench.errors import closest, unknown
+from cl_bench.registry.catalog import Kind
+
+# The arguments that the harness itself passes, first and by position.
+_SUPPLIED: dict[Kind, tuple[str, ...]] = {"stream": ("seed",), "learner": ("problem", "seed"), "metric": ()}
+_REQUIRED = inspect.Parameter.empty
+_BOUNDS = {"minimum": ">=", "exclusiveMinimum": ">", "maximum": "<=", "exclusiveMaximum": "<"}
+
+
+class ParameterError(ValueError):
+    """A parameter is unknown, missing or wrong."""
+
+    def __init__(self, parameter: str, message: str) -> None:
+        super().__init__(message)
+        self.parameter = parameter
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    annotation: Any = Any
+    default: Any = _REQUIRED
+
+    @property
+    def required(self) -> bool:
+        return self.default is _REQUIRED
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter:
+        with contextlib.suppress(Exception):  # A type that pydantic does not know is left unchecked.
+            adapter = TypeAdapter(self.annotation)
+            adapter.json_schema()
+            return adapter
+        return TypeAdapter(Any)
+
+    def convert(self, value: Any) -> Any:
+        """A suite's value as the type that the constructor asks for."""
+        if value is None and self.default is None:
+            return None
+        try:
+            return self._adapter.validate_json(json.dumps(value), strict=True)
+        except ValidationError:
+            with contextlib.suppress(ValidationError):  # YAML reads 1e4 as a float, though it is whole.
+                return self._adapter.validate_json(json.dumps(_whole(value)), strict=True)
+        hint = closest(value, self._adapter.json_schema().get("enum", [])) if isinstance(value, str) else ""
+        shown = json.dumps(value, ensure_ascii=False)
+        raise ParameterError(self.name, f"{self.name} must be {self.expects()}, not {shown[:80]}.{hint}")
+
+    def expects(self) -> str:
+        """The values that it takes, in words."""
+        schema = self._adapter.json_schema()
+        return _in_words(schema, schema.get("$defs", {}))
+
+
+@dataclass(frozen=True)
+class Signature:
+    parameters: dict[str, Parameter]
+    takes_any_keyword: bool
+
+    def convert(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The constructor's keyword arguments for a suite's values."""
+        for name in given:
+            if name not in self.parameters and not self.takes_any_keyword:
+                raise ParameterError(name, unknown("parameter", name, self.parameters))
+        for name, parameter in self.parameters.items():
+            if parameter.required and name not in given:
+                raise ParameterError(name, f"the parameter {name!r} ({parameter.expects()}) is required.")
+        return {name: self.parameters.get(name, Parameter(name)).convert(value) for name, value in given.items()}
+
+
+@lru_cache(maxsize=256)
+def signature_of(cls: type, kind: Kind) -> Signature:
+    constructor = inspect.getattr_static(cls, "__init__")
+    declared = [] if constructor is object.__init__ else list(inspect.signature(constructor).parameters.values())[1:]
+    positional = [p.name for p in declared if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    supplied = positional[: len(_SUPPLIED[kind])]
+    if len(supplied) < len(_SUPPLIED[kind]) and not any(p.kind is p.VAR_POSITIONAL for p in declared):
+        raise ParameterError("", f"{cls.__name__}.__init__ must begin (self, {', '.join(_SUPPLIED[kind])}).")
+    scope = vars(sys.modules.get(getattr(constructor, "__module__", ""), sys.modules["builtins"]))
+    parameters = {
+        p.name: Parameter(p.name, _annotation(p, getattr(constructor, "__globals__", scope)), p.default)
+        for p in declared
+        if p.name not in supplied and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
+    }
+    return Signature(parameters, takes_any_keyword=any(p.kind is p.VAR_KEYWORD for p in declared))
+
+
+def _annotation(parameter: inspect.Parameter, scope: dict[str, Any]) -> Any:
+    if parameter.annotation is parameter.empty:
+        if isinstance(parameter.default, Path):
+            return Path
+        if type(parameter.default) is int:
+            return int | float  # `decay=0` does not mean that only whole numbers will do.
+        return type(parameter.default) if isinstance(parameter.default, bool | float | str) else Any
+    try:
+        holder = SimpleNamespace(__annotations__={"value": parameter.annotation})
+        return typing.get_type_hints(holder, scope, include_extras=True)["value"]
+    except Exception:  # It may name something imported only for type checkers.
+        return Any
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _in_words(schema: dict[str, Any], definitions: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return _in_words(definitions.get(schema["$ref"].rpartition("/")[2], {}), {})
+    if "anyOf" in schema:
+        return " or ".join(_in_words(option, definitions) for option in schema["anyOf"])
+    if "enum" in schema or "const" in schema:
+        return "one of " + ", ".join(map(str, schema.get("enum") or [schema["const"]]))
+    kind = schema.get("type", "")
+    if kind == "array":
+        each = f", each {_in_words(schema['items'], definitions)}" if schema.get("items") else ""
+        return f"a {'non-empty ' if schema.get('minItems') else ''}list{each}"
+    if kind in ("integer", "number"):
+        bounds = " and ".join(f"{sign} {schema[key]:g}" for key, sign in _BOUNDS.items() if key in schema)
+        return f"{'a whole number' if kind == 'integer' else 'a number'} {bounds}".strip()
+    text = "a path" if schema.get("format") == "path" else "text"
+    return {"string": text, "boolean": "true or false", "null": "null", "object": "a mapping"}.get(kind, "anything")

@@ -1,0 +1,34 @@
+"""A line about each plugin, found without importing it."""
+
+import ast
+import contextlib
+import importlib.util
+from pathlib import Path
+
+from cl_bench.registry.catalog import Registration
+from cl_bench.registry.sources import python_source
+
+
+def summary(registration: Registration) -> str:
+    """The first line of a class's docstring, or of the comment that opens a suite."""
+    target, text = registration.target, None
+    with contextlib.suppress(Exception):  # A plugin that cannot be read is still listed.
+        if registration.kind == "suite":
+            first_line = target.read_text("utf-8-sig").partition("\n")[0]
+            text = first_line.removeprefix("#") if first_line.startswith("#") else None
+        else:
+            text = _docstring_in_source(target) if isinstance(target, str) else target.__doc__
+    return (text or "").strip().partition("\n")[0]
+
+
+def _docstring_in_source(target: str) -> str | None:
+    module, _, name = target.partition(":")
+    package, *submodules = module.split(".")
+    # Asking importlib for a submodule would import its parents.
+    spec = importlib.util.find_spec(package)
+    if not spec or not spec.origin:
+        return None
+    path = Path(spec.origin).parent.joinpath(*submodules)
+    source = Path(spec.origin) if not submodules else path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    classes = [node for node in ast.parse(python_source(source)).body if isinstance(node, ast.ClassDef)]
+    return next((ast.get_docstring(node) for node in classes if node.name == name), None)

@@ -1,0 +1,24 @@
+"""What can go wrong inside a run, and how it is recorded."""
+
+import traceback
+
+from cl_bench.errors import one_line
+from cl_bench.records.model import Failure
+
+
+class BrokenContract(Exception):
+    """A plugin gave something other than what its interface promises."""
+
+
+class Diverged(Exception):
+    """A learner's numbers are no longer finite."""
+
+
+def failure_from(error: BaseException, task: int) -> Failure:
+    is_ours = isinstance(error, BrokenContract | Diverged)
+    return Failure(
+        task=task,
+        reason=(str(error) if is_ours else one_line(error))[:500],
+        diverged=isinstance(error, Diverged),
+        traceback="".join(traceback.format_exception(error))[-20_000:],
+    )

@@ -1,0 +1,79 @@
+"""What passes between the coordinator and a worker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cl_bench.records.model import Failure, Measurements, Row, SavedState, Series
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run, with all that a worker needs to build it."""
+
+    row: Row
+    seed: int
+    plugins: tuple[Path, ...]
+    device: str
+    data_dir: Path | None
+    debug: bool = False
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A request to take a run from `saved` towards task `until`, stopping sooner once `seconds` have passed."""
+
+    saved: SavedState | None
+    state: bytes | None
+    until: int
+    horizon: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Tick:
+    """News from a slice in progress."""
+
+    task: int
+    score: tuple[float, str] | None = None  # The latest value of the first metric, and its unit.
+    notice: str | None = None
+
+
+@dataclass
+class Advance:
+    """What a slice did: tasks `after + 1` to `tasks`. Seconds count from the start of the run."""
+
+    after: int
+    tasks: int
+    train_seconds: float = 0.0
+    evaluation_seconds: float = 0.0
+    train_seconds_by_task: Series = field(default_factory=Series)
+    measurements: dict[str, Measurements] = field(default_factory=dict)
+    state: bytes | None = None
+    state_bytes: int | None = None
+    cannot_resume: str | None = None
+    engine: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A request to build a row and perhaps to try saving it, or to time it for about so long."""
+
+    saving: bool = False
+    timing_seconds: float = 0.0
+
+
+@dataclass
+class Findings:
+    """What building a row showed, before it runs."""
+
+    stream_length: int | None = None
+    refusal: tuple[str, str] | None = None  # The part of the suite that is at fault, and why.
+    failure: Failure | None = None  # Of the stream or a metric. A learner's own failure waits for its run.
+    cannot_resume: str | None = None
+    speed: tuple[float, float] | None = None  # Seconds for a task, and for an evaluation.
+
+
+Notify = Callable[[Tick], None]

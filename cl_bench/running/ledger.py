@@ -1,0 +1,163 @@
+"""Matching a plan to the records in a folder, and keeping each run's record up to date."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from cl_bench.files import digest_of
+from cl_bench.records.folder import Folder
+from cl_bench.records.model import Record, Row, SavedState, joined
+from cl_bench.running.job import Advance
+from cl_bench.suite.plan import Plan
+
+RunKey = tuple[str, str, int]  # Benchmark, row name and seed.
+
+
+@dataclass(eq=False)
+class Run:
+    """One run's record and, while it is starting again, the record that is catching up with it."""
+
+    main: Record
+    restart: Record | None = None
+
+    @property
+    def live(self) -> Record:
+        """The record that further work goes into."""
+        return self.restart or self.main
+
+    @property
+    def records(self) -> list[Record]:
+        return [self.main, self.restart] if self.restart else [self.main]
+
+    @property
+    def is_complete(self) -> bool:
+        return self.live.tasks >= self.live.horizon
+
+    @property
+    def position(self) -> int:
+        """The task after which it would continue."""
+        return self.live.tasks if self.is_complete else self.live.state.task if self.live.state else 0
+
+    @classmethod
+    def new(cls, row: Row, seed: int) -> "Run":
+        return cls(Record(run=row.run_identity(seed), seed=seed, row=row, horizon=0))
+
+    def update(self, **changes: object) -> None:
+        """Changes the live record."""
+        if self.restart:
+            self.restart = self.restart.replace(**changes)
+        else:
+            self.main = self.main.replace(**changes)
+
+    def aim(self, horizon: int, rerun: bool, device: str, folder: Folder) -> str | None:
+        """Sets the horizon. If what is recorded cannot lead there, the run starts again, and this returns why."""
+        if self.restart and self.restart.restart == "needed" and not _obstacle(self.main, horizon, device, folder):
+            self.restart = None
+        reason = "--rerun asks for it" if rerun else _obstacle(self.live, horizon, device, folder)
+        if reason and self.live.tasks:
+            is_forced = rerun or self.live.restart == "forced" or reason.endswith("damaged")
+            self.start_again("forced" if is_forced else "needed")
+        else:
+            reason = None
+        self.update(horizon=horizon)
+        return reason
+
+    def start_again(self, kind: Literal["needed", "forced"]) -> None:
+        blank = Run.new(self.main.row, self.main.seed).main
+        self.restart = blank.replace(restart=kind, stream_length=self.main.stream_length, horizon=self.live.horizon)
+
+    def absorb(self, advance: Advance, folder: Folder) -> None:
+        """Writes what a slice did."""
+        record, state = self.live, self.live.state
+        if advance.state is not None:
+            seconds = {"train_seconds": advance.train_seconds, "evaluation_seconds": advance.evaluation_seconds}
+            state = SavedState(digest=digest_of(advance.state), task=advance.tasks, **seconds)
+        elif not advance.failure or not advance.after:
+            state = None
+        record = record.replace(failure=advance.failure, engine=advance.engine or record.engine)
+        # A slice that failed without getting further leaves the measurements as they are.
+        if not advance.failure or advance.tasks > record.tasks:
+            earlier = {key: found.up_to(advance.after) for key, found in record.measurements.items()}
+            environments = record.environments if advance.after else []
+            record = record.replace(
+                tasks=advance.tasks,
+                measurements=joined({k: found for k, found in earlier.items() if found.tasks()}, advance.measurements),
+                train_seconds=advance.train_seconds,
+                evaluation_seconds=advance.evaluation_seconds,
+                train_seconds_by_task=advance.train_seconds_by_task.joined(
+                    record.train_seconds_by_task.up_to(advance.after)
+                ),
+                state=state,
+                state_bytes=advance.state_bytes or record.state_bytes,
+                cannot_resume=advance.cannot_resume,
+                environments=environments + [advance.environment] * (advance.environment not in environments),
+            )
+        if self.restart and record.tasks < self.main.tasks:
+            folder.save(record, advance.state)
+            self.restart = record
+            return
+        folder.save(record.replace(restart=None), advance.state)
+        if self.restart:
+            folder.discard(self.restart)
+        self.main, self.restart = record.replace(restart=None), None
+
+
+def match_records(plan: Plan, current: list[Record], retired: list[Record]) -> dict[RunKey, Run]:
+    """The recorded runs of the plan's rows, whatever those were called before, and of rows that a flag added."""
+    by_course: dict[tuple, dict[int, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    current_runs = list(_paired(current))
+    for run in (*current_runs, *_paired(retired)):
+        by_course[run.main.row.course][run.main.seed].append(run)
+
+    runs = {}
+    for row in (planned.row for planned in plan.rows):
+        for seed, candidates in by_course[row.course].items():
+            best = max(
+                candidates, key=lambda run: (run.main.row.label == row.label and run.main.tasks > 0, run.main.tasks)
+            )
+            if best.main.tasks or best.main.row.label == row.label:
+                runs[row.benchmark, row.name, seed] = Run(*(record.replace(row=row) for record in best.records))
+
+    planned_names = {(planned.row.benchmark, planned.row.name) for planned in plan.rows}
+    for run in current_runs:
+        row, stream = run.main.row, plan.streams.get(run.main.row.benchmark)
+        is_on_this_stream = stream is not None and (stream.identity == row.stream.identity or bool(stream.error))
+        if row.added_by_flag and is_on_this_stream and (row.benchmark, row.name) not in planned_names:
+            runs[row.benchmark, row.name, run.main.seed] = run
+    return runs
+
+
+def _paired(records: list[Record]) -> Iterator[Run]:
+    groups: dict[tuple[str, str, str], list[Record]] = defaultdict(list)
+    for record in records:
+        groups[record.row.benchmark, record.row.name, record.run].append(record)
+    for group in groups.values():
+        main = max(group, key=lambda record: (not record.restart, record.tasks)).replace(restart=None)
+        # A restart that has caught up is one that a kill left behind.
+        restarts = [record for record in group if record.restart and record.tasks < main.tasks]
+        yield Run(main, restarts[0] if restarts else None)
+
+
+def _obstacle(record: Record, horizon: int, device: str, folder: Folder) -> str | None:
+    """Why this record cannot be taken to the horizon with all that the suite now asks for."""
+    row, reached = record.row, min(record.tasks, horizon)
+    due = row.schedule.up_to(reached)
+    if horizon in record.train_seconds_by_task.tasks:  # It was evaluated there, as some command's last task.
+        due.add(horizon)
+    for name, metric in row.metrics.items():
+        measured = record.measurements.get(metric.identity)
+        if missed := due - (measured.tasks() if measured else set()):
+            return f"it passed task {min(missed)} without measuring {name}"
+    state = record.state
+    if state and folder.state_path(state).exists() and folder.read_state(state) is None:
+        return f"its saved state {folder.state_path(state)} is damaged"
+    if record.tasks >= horizon:
+        return None
+    if not state:
+        return f"it cannot resume: {record.cannot_resume}" if record.cannot_resume else "it has no saved state"
+    if not folder.state_path(state).exists():
+        return f"its saved state {folder.state_path(state)} is missing"
+    if record.environments and record.environments[-1].get("device") != device.partition(":")[0]:
+        return f"it began on {record.environments[-1].get('device')}"
+    return None

@@ -1,0 +1,64 @@
+"""The protocol: what happens in one task."""
+
+import math
+import time
+from collections.abc import Iterable
+
+import torch
+
+from cl_bench.records.model import REPORT, Measurements
+from cl_bench.running.measuring import Gauge, Log, RunContext
+from cl_bench.running.subject import Subject
+from cl_bench.running.tasks import Tasks
+
+
+class Loop:
+    """One run in memory."""
+
+    def __init__(self, tasks: Tasks, subject: Subject, gauges: dict[str, Gauge], boundaries: bool) -> None:
+        self.tasks, self.subject, self.gauges, self.boundaries = tasks, subject, gauges, boundaries
+        self.evaluation_seconds = 0.0
+        self._report = Log(REPORT, "diagnostic", None)
+
+    def run_task(self, t: int, evaluated: bool) -> None:
+        task, batch_size = self.tasks[t], self.tasks.batch_size
+        batches = math.ceil(len(task.train_x) / batch_size)
+        gauges = [gauge for gauge in self.gauges.values() if evaluated or gauge.metric.every_task]
+        periods = {gauge: gauge.metric.when for gauge in gauges if isinstance(gauge.metric.when, int)}
+        predictions: list[torch.Tensor] | None = [] if any(g.metric.needs_predictions for g in gauges) else None
+        context = RunContext(self.tasks, self.subject, t, predictions)
+
+        if self.boundaries and t > 1:
+            self.subject.cross_boundary()
+        self.measure((gauge for gauge in gauges if gauge.metric.when == "start"), context)
+
+        learned = 0
+        while learned < batches:
+            stop = min([batches, *(learned + period - learned % period for period in periods.values())])
+            block = slice(learned * batch_size, stop * batch_size)
+            predicted = self.subject.train(
+                task.train_x[block], task.train_y[block], batch_size, predictions is not None
+            )
+            if predictions is not None and predicted is not None:
+                predictions.append(predicted)
+            learned = stop
+            self.measure((gauge for gauge, period in periods.items() if learned % period == 0), context, learned)
+
+        self.measure((gauge for gauge in gauges if gauge.metric.when == "end"), context)
+        for gauge, period in periods.items():
+            if period > batches:
+                gauge.log.decline(t, f"needs {period} batches")
+        if evaluated and hasattr(self.subject.learner, "report"):
+            with self.subject.observed():
+                self._report.add(t, 0, {str(key): value for key, value in self.subject.report().items()})
+
+    def measure(self, gauges: Iterable[Gauge], context: RunContext, batch: int = 0) -> None:
+        started = time.perf_counter()
+        for gauge in gauges:
+            with self.subject.observed():
+                gauge.measure(context, batch)
+        self.evaluation_seconds += time.perf_counter() - started
+
+    def measurements(self) -> dict[str, Measurements]:
+        logs = {identity: gauge.log for identity, gauge in self.gauges.items()} | {REPORT: self._report}
+        return {key: log.measurements() for key, log in logs.items() if log.points or log.not_applicable}

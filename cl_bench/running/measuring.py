@@ -1,0 +1,127 @@
+"""Calling metrics, and collecting what they return."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import torch
+
+from cl_bench.errors import NotApplicable
+from cl_bench.interfaces.metric import FinalLayer, Metric, Support
+from cl_bench.interfaces.problem import Problem
+from cl_bench.interfaces.stream import Task
+from cl_bench.records.model import Measurements, Series
+from cl_bench.running.faults import BrokenContract, Diverged
+from cl_bench.running.subject import Subject
+from cl_bench.running.tasks import Tasks
+
+
+@dataclass
+class RunContext:
+    """The `cl_bench.Context` that metrics are given."""
+
+    _tasks: Tasks
+    _subject: Subject
+    t: int
+    _predictions: list[torch.Tensor] | None
+
+    @property
+    def problem(self) -> Problem:
+        return self._tasks.problem
+
+    def task(self, t: int) -> Task:
+        return Task(*(tensor.clone() for tensor in vars(self._seen(t)).values()))
+
+    def support(self, t: int) -> Support | None:
+        task, size = self._seen(t), self._subject.support_size
+        return (task.train_x[-size:].clone(), task.train_y[-size:].clone()) if size else None
+
+    def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
+        return self._subject.predict(x, support)
+
+    def online_predictions(self) -> torch.Tensor:
+        if self._predictions is None:
+            raise BrokenContract("a metric that calls online_predictions() must set needs_predictions = True")
+        if not self._predictions:
+            raise NotApplicable("nothing learned yet")
+        return torch.cat(self._predictions)
+
+    def features(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
+        return self._subject.features(x)
+
+    def final_layer(self, x: torch.Tensor, support: Support | None = None) -> FinalLayer:
+        return self._subject.final_layer(x, support)
+
+    def _seen(self, t: int) -> Task:
+        if not 1 <= t <= self.t:
+            raise BrokenContract(f"a metric asked for task {t}, and may see only tasks 1 to {self.t}")
+        return self._tasks[t]
+
+
+@dataclass
+class Log:
+    """One metric's results within a slice."""
+
+    name: str
+    role: Literal["score", "diagnostic"]
+    better: Literal["higher", "lower"] | None
+    unit: str = ""
+    points: dict[str, dict[tuple[int, int], float]] = field(default_factory=lambda: defaultdict(dict))
+    not_applicable: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, t: int, batch: int, values: Mapping[str, Any]) -> None:
+        for key, value in values.items():
+            try:
+                number = float(value.detach() if isinstance(value, torch.Tensor) else value)
+            except (TypeError, ValueError, RuntimeError):
+                raise BrokenContract(f"{self.name} gave a {type(value).__name__}, not a number") from None
+            if math.isfinite(number):
+                self.points[key][t, batch] = number
+            elif self.role == "score":
+                raise Diverged(f"{self.name} is {number}")
+            else:
+                self.decline(t, "not finite")
+
+    def decline(self, t: int, reason: str) -> None:
+        if t not in self.not_applicable[reason][-1:]:
+            self.not_applicable[reason].append(t)
+
+    def latest(self) -> tuple[float, str] | None:
+        values = self.points.get("")
+        return (next(reversed(values.values())), self.unit) if values else None
+
+    def measurements(self) -> Measurements:
+        series = {key: Series.of(points) for key, points in self.points.items()}
+        reasons = dict(self.not_applicable)
+        return Measurements(
+            name=self.name, role=self.role, better=self.better, unit=self.unit, series=series, not_applicable=reasons
+        )
+
+
+class Gauge:
+    """A metric with its log."""
+
+    def __init__(self, name: str, metric: Metric, problem: Problem) -> None:
+        if not isinstance(metric, Metric):
+            raise BrokenContract(f"metric {name!r} must be a subclass of cl_bench.Metric")
+        self.metric = metric
+        self.log = Log(name, metric.role, metric.better(problem), metric.unit(problem))
+        if metric.when not in ("start", "end") and not (isinstance(metric.when, int) and metric.when >= 1):
+            raise BrokenContract(f"metric {name!r}: `when` must be 'start', 'end' or a number of batches")
+        if self.log.role not in ("score", "diagnostic") or self.log.better not in ("higher", "lower"):
+            raise BrokenContract(
+                f"metric {name!r}: `role` must be 'score' or 'diagnostic', `better` 'higher' or 'lower'"
+            )
+
+    def measure(self, context: RunContext, batch: int = 0) -> None:
+        try:
+            result = self.metric.measure(context)
+        except NotApplicable as reason:
+            self.log.decline(context.t, " ".join(str(reason).split()) or "not applicable")
+            return
+        items = list(result.items()) if isinstance(result, Mapping) else [("", result)]
+        if not items:
+            raise BrokenContract(f"{self.log.name} gave an empty dict. Raise cl_bench.NotApplicable(reason) instead")
+        self.log.add(context.t, batch, {"": items[0][1], **{str(key): value for key, value in items[1:]}})

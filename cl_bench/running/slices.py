@@ -1,0 +1,114 @@
+"""A slice: from a run, its saved state and a last task to measurements and a new state."""
+
+import contextlib
+import time
+
+from cl_bench.errors import one_line
+from cl_bench.records.model import Series
+from cl_bench.running.assembly import Assembly
+from cl_bench.running.environment import describe_environment
+from cl_bench.running.faults import failure_from
+from cl_bench.running.job import Advance, Job, Notify, Slice, Tick
+from cl_bench.running.loop import Loop
+from cl_bench.state import archive
+from cl_bench.state.common import CannotSave, Snapshot
+
+_SECONDS_BETWEEN_TICKS = 0.25
+_LONGEST_SLICE_SECONDS = 45
+
+
+def run_slice(job: Job, request: Slice, notify: Notify) -> Advance:
+    """The same in this process, in a worker and on a cluster. A plugin's exception comes back as a failure."""
+    start = request.saved.task if request.saved else 0
+    advance = Advance(after=start, tasks=start)
+    try:
+        assembly = Assembly(job)
+        with assembly.environment():
+            advance.environment = describe_environment(assembly.device)
+            _SliceInProgress(assembly, request, advance, notify).run()
+    except (Exception, SystemExit) as error:
+        if job.debug:
+            raise
+        advance.failure = failure_from(error, min(advance.tasks + 1, request.horizon))
+    return advance
+
+
+class _SliceInProgress:
+    def __init__(self, assembly: Assembly, request: Slice, advance: Advance, notify: Notify) -> None:
+        self.assembly, self.request, self.advance, self.notify = assembly, request, advance, notify
+        self.schedule = assembly.job.row.schedule
+        self.until = request.until
+        self.train_seconds_by_task: dict[tuple[int, int], float] = {}
+        self.ticked = started = time.monotonic()
+        # It starts as the old state, so that a metric which the suite has dropped for now keeps its own.
+        self.parts: dict[str, Snapshot] = {}
+        self.held_back: dict[str, Snapshot] = {}
+        self.deadline = float("inf")
+        self.loop = self._resume() or assembly.loop()
+        if self.advance.after or not request.saved:
+            # A run that is slow to build gets longer slices, so that building stays a small share.
+            allowed = max(request.seconds, min(20 * (time.monotonic() - started), _LONGEST_SLICE_SECONDS))
+            self.deadline = time.monotonic() + (allowed if request.seconds else 0)
+
+    def run(self) -> None:
+        advance, loop = self.advance, self.loop
+        advance.engine = loop.subject.engine
+        try:
+            self._run_tasks()
+            if not self._save() and advance.tasks < self.request.horizon:
+                self.notify(Tick(advance.tasks, notice=f"cannot resume, so it runs unbroken: {advance.cannot_resume}"))
+                self.until, self.deadline = self.request.horizon, float("inf")
+                self._run_tasks()
+                self._save()
+        finally:
+            advance.measurements = {key: found.up_to(advance.tasks) for key, found in loop.measurements().items()}
+            advance.train_seconds, advance.evaluation_seconds = loop.subject.train_seconds, loop.evaluation_seconds
+            advance.train_seconds_by_task = Series.of(self.train_seconds_by_task)
+
+    def _resume(self) -> Loop | None:
+        saved, state = self.request.saved, self.request.state
+        if not saved or state is None:
+            return None
+        loop = self.assembly.loop()
+        try:
+            self.parts = archive.unpack(state)
+            self.assembly.load(loop, self.parts)
+        except Exception as error:
+            self.notify(Tick(0, notice=f"starts again, unbroken, as its saved state does not load: {one_line(error)}"))
+            self.parts, self.until = {}, self.request.horizon
+            self.advance.after = self.advance.tasks = 0
+            return None
+        loop.subject.train_seconds, loop.evaluation_seconds = saved.train_seconds, saved.evaluation_seconds
+        return loop
+
+    def _run_tasks(self) -> None:
+        for t in range(self.advance.tasks + 1, self.until + 1):
+            is_scheduled, is_last = self.schedule.includes(t), t == self.request.horizon
+            if is_last and not is_scheduled:
+                self._hold_back_metrics()
+            self.loop.run_task(t, evaluated=is_scheduled or is_last)
+            self.advance.tasks = t
+            if is_scheduled or is_last:
+                self.train_seconds_by_task[t, 0] = round(self.loop.subject.train_seconds, 4)
+            if time.monotonic() - self.ticked > _SECONDS_BETWEEN_TICKS:
+                self.ticked = time.monotonic()
+                scores = (gauge.log.latest() for gauge in self.loop.gauges.values() if gauge.log.role == "score")
+                self.notify(Tick(t, next(scores, None)))
+            if time.monotonic() >= self.deadline:
+                return
+
+    def _hold_back_metrics(self) -> None:
+        """A longer run would not evaluate this task, so the metrics are saved as they are before it."""
+        gauges = {key: gauge for key, gauge in self.loop.gauges.items() if not gauge.metric.every_task}
+        with contextlib.suppress(CannotSave):  # `_save` meets the same fault, and reports it.
+            self.held_back = self.assembly.save_metrics(gauges)
+
+    def _save(self) -> bool:
+        try:
+            parts = self.assembly.save_learner(self.loop) | self.assembly.save_metrics(self.loop.gauges)
+        except CannotSave as error:
+            self.advance.cannot_resume = str(error)
+            return False
+        self.advance.state = archive.pack(self.parts | parts | self.held_back)
+        self.advance.state_bytes, self.advance.cannot_resume = parts[archive.LEARNER].size, None
+        return True

@@ -1,0 +1,158 @@
+"""A learner under test. Every call to one goes through here, so that all are treated alike."""
+
+import contextlib
+import math
+import random
+import time
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from cl_bench.errors import NotApplicable
+from cl_bench.interfaces.metric import FinalLayer, Support
+from cl_bench.interfaces.problem import Problem
+from cl_bench.running.faults import BrokenContract, Diverged
+from cl_bench.running.randomness import preserved
+from cl_bench.state.common import GENERATORS
+
+_LONGEST_SEARCHED = 1000  # A longer container is a store of examples.
+
+
+class Subject:
+    """Hands the learner copies only, keeps its clock, and checks what it returns."""
+
+    def __init__(self, learner: Any, problem: Problem) -> None:
+        self.learner, self.problem = learner, problem
+        self.train_seconds = 0.0
+        self._learns_blocks = _learns_blocks(learner)
+
+    @property
+    def engine(self) -> str:
+        engine = getattr(self.learner, "engine", None)
+        return engine if isinstance(engine, str) else "learn_block" if self._learns_blocks else "torch"
+
+    @property
+    def support_size(self) -> int:
+        takes_support = hasattr(self.learner, "predict_with_support")
+        return (getattr(self.learner, "support_size", 0) or 0) if takes_support else 0
+
+    def train(self, x: torch.Tensor, y: torch.Tensor, batch_size: int, predict: bool) -> torch.Tensor | None:
+        """Learns these examples in batches. If `predict`, returns what was predicted for each before it was learned."""
+        if self._learns_blocks:
+            x, y = x.clone(), y.clone()
+            with self._clock():
+                predicted = self.learner.learn_block(x, y, batch_size, predict)
+            return self._checked(predicted, len(x), "learn_block") if predict else None
+        predictions = []
+        for start in range(0, len(x), batch_size):
+            # Each batch is its own copy: a view would let the learner reach the batches to come.
+            batch_x, batch_y = x[start : start + batch_size].clone(), y[start : start + batch_size].clone()
+            if predict:
+                with self.observed():
+                    predictions.append(self.predict(batch_x))
+            with self._clock():
+                self.learner.learn(batch_x, batch_y)
+        return torch.cat(predictions) if predict else None
+
+    def cross_boundary(self) -> None:
+        if hasattr(self.learner, "on_boundary"):
+            with self._clock():
+                self.learner.on_boundary()
+
+    @contextlib.contextmanager
+    def observed(self) -> Iterator[None]:
+        """The learner's modules are in eval mode, and afterwards their modes and all generators are as they were."""
+        roots, generators = _modules_and_generators(self.learner)
+        modes = [(module, module.training) for root in roots for module in root.modules()]
+        with preserved(self.problem.device, generators):
+            for root in roots:
+                root.eval()
+            try:
+                yield
+            finally:
+                for module, was_training in modes:  # Parents come first, so each child has the last word.
+                    if module.training != was_training:
+                        module.train(was_training)
+
+    @torch.no_grad()
+    def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
+        if support is None or not self.support_size:
+            return self._checked(self.learner.predict(x.clone()), len(x), "predict")
+        prediction = self.learner.predict_with_support(x.clone(), support[0].clone(), support[1].clone())
+        return self._checked(prediction, len(x), "predict_with_support")
+
+    @torch.no_grad()
+    def features(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
+        if not hasattr(self.learner, "features"):
+            raise NotApplicable("no features")
+        return {name: h.detach().clone() for name, h in self.learner.features(x.clone()).items()}
+
+    @torch.no_grad()
+    def final_layer(self, x: torch.Tensor, support: Support | None) -> FinalLayer:
+        if not hasattr(self.learner, "final_layer"):
+            raise NotApplicable("no final layer")
+        lent = support and (support[0].clone(), support[1].clone())
+        parameters, function = self.learner.final_layer(x.clone(), lent)
+        parameters = [parameters] if isinstance(parameters, torch.Tensor) else parameters
+        return tuple(parameter.detach().clone() for parameter in parameters), function
+
+    @torch.no_grad()
+    def report(self) -> Mapping[str, float]:
+        return self.learner.report()
+
+    @contextlib.contextmanager
+    def _clock(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        if self.problem.device.type == "cuda":
+            torch.cuda.synchronize(self.problem.device)
+        self.train_seconds += time.perf_counter() - started
+
+    def _checked(self, prediction: Any, count: int, method: str) -> torch.Tensor:
+        if not isinstance(prediction, torch.Tensor):
+            raise BrokenContract(f"{method} returned a {type(prediction).__name__}, not a torch.Tensor")
+        expected = (count, self.problem.outputs)
+        if prediction.shape != expected:
+            raise BrokenContract(f"{method} returned shape {tuple(prediction.shape)}, not (n, outputs) = {expected}")
+        dtype = prediction.dtype if prediction.is_floating_point() else torch.float32
+        prediction = prediction.detach().to(self.problem.device, dtype, copy=True)
+        if count:
+            least, most = (float(bound) for bound in prediction.aminmax())
+            if math.isnan(most):
+                raise Diverged(f"{method} returned NaN")
+            if most == math.inf or (least == -math.inf and self.problem.kind == "regression"):
+                raise Diverged(f"{method} returned infinity")
+        return prediction
+
+
+def _learns_blocks(learner: Any) -> bool:
+    """Not where a subclass has changed `learn` or `predict`, which an inherited `learn_block` would pass by."""
+    for members in (vars(learner), *map(vars, type(learner).__mro__)):
+        if "learn_block" in members:
+            return callable(getattr(learner, "learn_block", None))
+        if "learn" in members or "predict" in members:
+            break
+    return False
+
+
+def _modules_and_generators(learner: Any) -> tuple[list[torch.nn.Module], list[Any]]:
+    """Those among the learner's attributes, directly or inside containers and helper objects."""
+    modules = [learner] if isinstance(learner, torch.nn.Module) else []
+    generators, seen = [], {id(learner)}
+    pending = [(value, 1) for value in vars(learner).values()]
+    while pending:
+        value, depth = pending.pop()
+        if isinstance(value, int | float | str | torch.Tensor | torch.optim.Optimizer) or id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, torch.nn.Module):
+            modules.append(value)
+        elif isinstance(value, GENERATORS) and not isinstance(value, random.SystemRandom):
+            generators.append(value)
+        elif depth < 4 and not callable(value) and not isinstance(value, ModuleType):
+            inside = value if isinstance(value, list | tuple | dict) else getattr(value, "__dict__", {})
+            if len(inside) <= _LONGEST_SEARCHED:
+                pending += [(item, depth + 1) for item in (inside.values() if isinstance(inside, dict) else inside)]
+    return modules, generators

@@ -1,0 +1,71 @@
+"""A stream as the run loop sees it: checked, and with its latest tasks kept."""
+
+import dataclasses
+import operator
+from collections import OrderedDict
+from typing import Any
+
+import torch
+
+from cl_bench.interfaces.problem import Problem
+from cl_bench.interfaces.stream import Task
+from cl_bench.running.faults import BrokenContract
+from cl_bench.running.randomness import preserved, seed_globals
+
+_KEPT_TASKS = 8
+_KEPT_BYTES = 64 * 2**20
+
+
+class Tasks:
+    """Whoever gets a task from here must copy it before plugin code can write into it."""
+
+    def __init__(self, stream: Any, seed: int, device: torch.device) -> None:
+        if not isinstance(getattr(stream, "problem", None), Problem):
+            raise BrokenContract("the stream's constructor must set `problem` to a cl_bench.Problem")
+        self.problem: Problem = dataclasses.replace(stream.problem, device=device)
+        self.batch_size = _count(stream, "batch_size")
+        self.length = None if getattr(stream, "length", None) is None else _count(stream, "length")
+        self._stream, self._seed = stream, seed
+        self._kept: OrderedDict[int, Task] = OrderedDict()
+
+    def __getitem__(self, t: int) -> Task:
+        if t not in self._kept:
+            # A stream that draws on the global generators is then still a function of the seed and t alone.
+            with preserved(self.problem.device):
+                seed_globals(self.problem.device, self._seed, t, 1)
+                task = self._stream.task(t)
+            if not isinstance(task, Task):
+                raise BrokenContract(f"the stream's task({t}) returned a {type(task).__name__}, not a cl_bench.Task")
+            train = self._checked(t, "train", task.train_x, task.train_y)
+            self._kept[t] = Task(*train, *self._checked(t, "test", task.test_x, task.test_y))
+            size = sum(tensor.nbytes for tensor in vars(self._kept[t]).values())
+            while len(self._kept) > min(_KEPT_TASKS, max(2, _KEPT_BYTES // max(size, 1))):
+                self._kept.popitem(last=False)
+        # The order in which tasks are asked for must not push out the ones that come round again.
+        self._kept.move_to_end(t)
+        return self._kept[t]
+
+    def _checked(self, t: int, part: str, x: Any, y: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        problem = self.problem
+        has_classes = problem.kind == "classification"
+        x, y = torch.as_tensor(x).detach(), torch.as_tensor(y).detach()
+        count = len(x) if x.dim() else 0
+        x_shape, y_shape = (count, *problem.input_shape), (count,) if has_classes else (count, problem.outputs)
+        if not count and not y.numel():
+            x, y = x.reshape(x_shape), y.reshape(y_shape)
+        for name, values, shape in ((f"{part}_x", x, x_shape), (f"{part}_y", y, y_shape)):
+            if values.shape != shape:
+                raise BrokenContract(f"the stream's task {t} has {name} of shape {tuple(values.shape)}, not {shape}")
+        if has_classes and count and (y.is_floating_point() or y.min() < 0 or y.max() >= problem.outputs):
+            raise BrokenContract(
+                f"the stream's task {t} must have integers from 0 to {problem.outputs - 1} in {part}_y"
+            )
+        y = y.to(problem.device, torch.int64 if has_classes else torch.float32)
+        return x.to(problem.device, torch.float32).contiguous(), y.contiguous()
+
+
+def _count(stream: Any, attribute: str) -> int:
+    value = getattr(stream, attribute, None)
+    if value is None or not hasattr(value, "__index__") or value < 1:
+        raise BrokenContract(f"the stream's `{attribute}` must be a whole number of at least 1, not {value!r}")
+    return operator.index(value)

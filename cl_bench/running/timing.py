@@ -1,0 +1,61 @@
+"""A moment's measurement of a run's speed, for `--dry-run`."""
+
+import dataclasses
+import math
+import time
+
+from cl_bench.interfaces.stream import Task
+from cl_bench.running.loop import Loop
+from cl_bench.running.measuring import RunContext
+from cl_bench.running.tasks import Tasks
+
+_LATE_TASK = 10  # Late enough for metrics that look back to have something to measure.
+
+
+def time_training(loop: Loop, seconds: float) -> float:
+    """Seconds for one task. Ever longer blocks are learned and the last is timed, since buffers start empty."""
+    started = time.perf_counter()
+    task, batch_size = loop.tasks[min(2, loop.tasks.length or 2)], loop.tasks.batch_size
+    making, batches = time.perf_counter() - started, math.ceil(len(task.train_x) / batch_size)
+    if not batches:
+        return making
+    count = 1
+    for attempt in range(batches.bit_length() + 2):
+        block = slice(count * batch_size)
+        started = time.perf_counter()
+        loop.subject.train(task.train_x[block], task.train_y[block], batch_size, predict=False)
+        elapsed = time.perf_counter() - started
+        rate = elapsed / count
+        if elapsed > seconds and attempt:
+            break
+        count = min(2 * count, batches)
+    return making + rate * batches
+
+
+def time_evaluation(loop: Loop, seconds: float) -> float:
+    """Seconds for one evaluation, from ever larger parts of the held-out examples."""
+    t = min(_LATE_TASK, loop.tasks.length or _LATE_TASK)
+    held_out = len(loop.tasks[t].test_x)
+    gauges = [gauge for gauge in loop.gauges.values() if not gauge.metric.needs_predictions]
+    timings: list[tuple[int, float]] = []
+    count = min(8, held_out)
+    while True:
+        started = time.perf_counter()
+        loop.measure(gauges, RunContext(_Shortened(loop.tasks, count), loop.subject, t, None))
+        timings.append((count, time.perf_counter() - started))
+        if count == held_out or (timings[-1][1] > 3 * seconds and len(timings) > 1):
+            break
+        count = min(4 * count, held_out)
+    (fewer, shorter), (more, longer) = timings[-2:] if len(timings) > 1 else ((-1, 0.0), timings[0])
+    return longer + max(0.0, longer - shorter) / (more - fewer) * (held_out - more)
+
+
+class _Shortened(Tasks):
+    """The same tasks with fewer held-out examples."""
+
+    def __init__(self, tasks: Tasks, held_out: int) -> None:
+        self.problem, self._whole, self._held_out = tasks.problem, tasks, held_out
+
+    def __getitem__(self, t: int) -> Task:
+        task = self._whole[t]
+        return dataclasses.replace(task, test_x=task.test_x[: self._held_out], test_y=task.test_y[: self._held_out])

@@ -1,0 +1,125 @@
+"""What saving and restoring agree on.
+
+An object is saved as a tree. A plain value stands for itself. Any other node is a dict whose "is" says what it holds.
+A node that has an "id" may be pointed to later by {"is": "same", "as": id}, so shared objects stay shared. Tensors and
+arrays point into blocks of memory, so views stay views.
+"""
+
+import enum
+import functools
+import inspect
+import logging
+import random
+import weakref
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.hooks import RemovableHandle
+
+from cl_bench.interfaces.problem import Problem
+
+# Objects that are saved attribute by attribute, and can be made anew where the constructor has not made one.
+WALKED: tuple[type, ...] = (torch.nn.Module, torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
+GENERATORS: tuple[type, ...] = (torch.Generator, np.random.Generator, np.random.RandomState, random.Random)
+
+
+class CannotSave(Exception):
+    """The object holds something that could not be brought back exactly."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    tree: bytes
+    memory: bytes
+
+    @property
+    def size(self) -> int:
+        return len(self.tree) + len(self.memory)
+
+
+def left_to_constructor(value: Any) -> str | None:
+    """For a thing that is not saved, a description by which to tell that the constructor makes the same one."""
+    if isinstance(value, Problem | torch.device | weakref.ref | RemovableHandle | logging.Logger | PurePath):
+        return type(value).__name__
+    if isinstance(value, torch.dtype | np.dtype | enum.Enum):
+        return str(value)
+    if isinstance(value, functools.partial):
+        return f"partial {left_to_constructor(value.func)}"
+    if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value) or isinstance(value, np.ufunc):
+        name = getattr(value, "__qualname__", None) or getattr(value, "__name__", "function")
+        if (
+            inspect.isfunction(value) and value.__name__ == "<lambda>"
+        ):  # These share a name, so only their code tells them apart.
+            name += f" {value.__code__.co_names} {[c for c in value.__code__.co_consts if not inspect.iscode(c)]}"
+        return name
+    return None
+
+
+def saves_itself(value: Any) -> bool:
+    """Whether it has `state_dict` and `load_state_dict` of its own, as opposed to torch's, which miss attributes."""
+    save, load = (getattr(type(value), name, None) for name in ("state_dict", "load_state_dict"))
+    if not (callable(save) and callable(load)):
+        return False
+    return not (isinstance(value, WALKED) and save.__module__.startswith("torch."))
+
+
+_MODULE_STATE = {"training", "_parameters", "_buffers", "_modules"}
+_MODULE_BOOKKEEPING = set(vars(torch.nn.Module())) - _MODULE_STATE
+
+
+def attributes_of(value: Any) -> tuple[dict[str, Any], int]:
+    """An object's attributes less torch's bookkeeping, which differs between versions, and its number of hooks."""
+    attributes = vars(value)
+    if isinstance(value, torch.nn.Module):
+        skipped = _MODULE_BOOKKEEPING
+    elif isinstance(value, torch.optim.Optimizer):
+        skipped = {name for name in attributes if name.endswith("_hooks") or name == "_zero_grad_profile_name"}
+    else:
+        skipped = set()
+    hooks = sum(len(attributes.get(name) or ()) for name in skipped if name.endswith("_hooks"))
+    return {name: item for name, item in attributes.items() if name not in skipped}, hooks
+
+
+def generator_state(generator: Any) -> Any:
+    if isinstance(generator, torch.Generator):
+        return generator.get_state()
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.get_state(legacy=False) if isinstance(generator, np.random.RandomState) else generator.getstate()
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif isinstance(generator, random.Random):
+        generator.setstate(state)
+    else:
+        generator.set_state(state)
+
+
+def storage_bytes(tensor: torch.Tensor) -> torch.Tensor:
+    """All the memory that a tensor is a view of, as uint8."""
+    return torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+
+
+def memory_of(value: torch.Tensor | np.ndarray) -> tuple[torch.Tensor, int] | None:
+    """The block of memory that holds a tensor or array, and the byte at which it starts there."""
+    if isinstance(value, torch.Tensor):
+        return storage_bytes(value), int(value.storage_offset()) * value.element_size()
+    owner: Any = value
+    while isinstance(owner, np.ndarray) and isinstance(owner.base, np.ndarray | torch.Tensor):
+        owner = owner.base
+    if isinstance(owner, torch.Tensor):
+        block = storage_bytes(owner)
+    elif owner.flags.writeable and owner.flags.forc and owner.size:
+        block = torch.from_numpy(owner.ravel(order="K").view(np.uint8))
+    else:
+        return None
+    return block, value.ctypes.data - block.data_ptr()
+
+
+def block_key(block: torch.Tensor) -> tuple[str, int, int]:
+    return str(block.device), block.data_ptr(), len(block)

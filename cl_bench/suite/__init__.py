@@ -1,0 +1,1 @@
+"""From a suite file and flags to a checked plan."""

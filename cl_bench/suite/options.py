@@ -1,0 +1,68 @@
+"""The options of a run, whether they come from flags or from Python."""
+
+import operator
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from cl_bench.errors import InputError
+from cl_bench.suite.schema import MAX_SEED, MAX_TASKS
+
+
+@dataclass(frozen=True)
+class Options:
+    out: Path | None = None
+    tasks: int | None = None
+    seeds: tuple[int, ...] | None = None
+    benchmarks: tuple[str, ...] = ()
+    learners: tuple[str, ...] = ()
+    plugins: tuple[Path, ...] = ()
+    overrides: tuple[str, ...] = ()
+    rerun: tuple[str, ...] = ()
+    debug: bool = False
+    jobs: int | None = None
+    device: str = "cpu"
+    data_dir: Path | None = None
+    dry_run: bool = False
+    with_published: bool = False
+    scheduler: str | None = None
+    shard: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        if self.tasks is not None and not (isinstance(self.tasks, int) and 1 <= self.tasks <= MAX_TASKS):
+            raise InputError(f"--tasks must be a whole number from 1 to {MAX_TASKS:,}, not {self.tasks!r}")
+        if self.jobs is not None and not (isinstance(self.jobs, int) and self.jobs >= 1):
+            raise InputError(f"--jobs must be a whole number of at least 1, not {self.jobs!r}")
+        if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):
+            raise InputError(f"--device must be cpu, cuda or cuda:N, not {self.device!r}")
+        if self.debug and self.scheduler:
+            raise InputError("--debug runs in this process, so it cannot go with --scheduler")
+        if self.data_dir and self.data_dir.is_file():
+            raise InputError(f"--data-dir must be a folder, and {self.data_dir} is a file")
+
+
+def parse_seeds(given: str | int | Iterable[int] | None) -> tuple[int, ...] | None:
+    if given is None:
+        return None
+    try:
+        if isinstance(given, str):
+            seeds = tuple(int(word) for word in given.replace(",", " ").split())
+        else:
+            seeds = tuple(map(operator.index, given if isinstance(given, Iterable) else [given]))
+    except (TypeError, ValueError):
+        seeds = ()
+    if not seeds or not all(0 <= seed <= MAX_SEED for seed in seeds):
+        raise InputError(f"--seeds takes whole numbers from 0 to {MAX_SEED}, such as 20,30, not {given!r}")
+    if len(set(seeds)) < len(seeds):
+        raise InputError(f"--seeds repeats a seed: {given!r}")
+    return seeds
+
+
+def parse_shard(given: str | None) -> tuple[int, int] | None:
+    if given is None:
+        return None
+    match = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", given)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"--shard takes I/N with I from 1 to N, such as 2/8, not {given!r}")
+    return int(match[1]), int(match[2])

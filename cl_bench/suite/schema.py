@@ -1,0 +1,156 @@
+"""The shape of a suite file."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from cl_bench.errors import InputError, unknown
+from cl_bench.suite.document import Document, Place
+
+MAX_SEED = 2**32 - 1
+MAX_TASKS = 10**9
+SUITE_WORDS = ("name", "use", "tasks", "boundaries", "grid", "params")
+_ERRORS_SHOWN = 5
+_TYPE_WORDS = {
+    "model_type": "a mapping of keys to values",
+    "dict_type": "a mapping of keys to values",
+    "list_type": "a list",
+    "int_type": "a whole number",
+    "bool_type": "true or false",
+    "string_type": "text",
+}
+
+
+def _printable(name: str) -> str:
+    if not name.strip() or any(unicodedata.category(letter) in ("Cc", "Cs", "Zl", "Zp") for letter in name):
+        raise ValueError("must be one line of text")
+    return unicodedata.normalize("NFC", name)
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Name = Annotated[str, Field(max_length=200), AfterValidator(_printable)]
+TaskNumber = Annotated[int, BeforeValidator(_whole), Field(ge=1, le=MAX_TASKS)]
+Seed = Annotated[int, Field(ge=0, le=MAX_SEED)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Entry(_Section):
+    """A use of a stream, learner or metric. Keys that are not the suite's are its parameters."""
+
+    model_config = ConfigDict(extra="allow")
+    use: Name
+    params: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = {"use": value}
+        if not isinstance(value, dict) or "name" not in cls.model_fields:
+            return value
+        name = value.get("name", value.get("use"))
+        return value if name is None else {"name": name, "use": name, **value}
+
+    @property
+    def inline(self) -> dict[str, Any]:
+        return self.model_extra or {}
+
+
+class StreamEntry(Entry):
+    tasks: TaskNumber | None = None
+
+
+class MetricEntry(Entry):
+    name: Name
+
+
+class LearnerEntry(Entry):
+    name: Name
+    tasks: TaskNumber | None = None
+    boundaries: bool = False
+
+
+class Evaluate(_Section):
+    every: TaskNumber | None = None
+    also: list[TaskNumber] = []
+
+
+class Benchmark(_Section):
+    name: Name | None = None
+    stream: StreamEntry
+    evaluate: Evaluate | None = None
+    metrics: Annotated[list[MetricEntry], Field(min_length=1)]
+    learners: list[LearnerEntry] = []
+
+    @property
+    def title(self) -> str:
+        return self.name or self.stream.use
+
+
+class Suite(_Section):
+    name: Name | None = None
+    seeds: Annotated[list[Seed], Field(min_length=1)]
+    plugins: list[str] = []
+    benchmarks: Annotated[list[Benchmark], Field(min_length=1)]
+
+
+def check_suite(document: Document) -> Suite:
+    if document.data is None:
+        raise document.error((), "the file is empty. A suite needs 'seeds' and 'benchmarks'.")
+    data = document.data
+    if isinstance(data, dict):  # Keys that begin "x-" are somewhere to keep anchors.
+        data = {key: value for key, value in data.items() if not key.startswith("x-")}
+    try:
+        suite = Suite.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the better message.
+        faults = [fault for fault in error.errors() if fault["type"] == "extra_forbidden"] or error.errors()
+        messages = [f"{document.where(fault['loc'])}: {describe(fault)}" for fault in faults]
+        raise InputError("\n".join(list(dict.fromkeys(messages))[:_ERRORS_SHOWN])) from None
+
+    _refuse_repeats(document, ("seeds",), "seed", suite.seeds)
+    _refuse_repeats(document, ("benchmarks",), "benchmark name", [benchmark.title for benchmark in suite.benchmarks])
+    for index, benchmark in enumerate(suite.benchmarks):
+        place = ("benchmarks", index)
+        _refuse_repeats(document, (*place, "learners"), "row name", [entry.name for entry in benchmark.learners])
+        _refuse_repeats(document, (*place, "metrics"), "metric name", [entry.name for entry in benchmark.metrics])
+    return suite
+
+
+def describe(fault: ErrorDetails) -> str:
+    """One of pydantic's errors, in a suite's terms."""
+    keys = [key for key in fault["loc"] if isinstance(key, str)]
+    subject = (
+        "a suite" if not keys else f"each item of {keys[-1]!r}" if keys[-1] != fault["loc"][-1] else repr(keys[-1])
+    )
+    if fault["type"] == "extra_forbidden":
+        section = {1: Suite, 2: Benchmark}.get(len(keys), Evaluate)
+        return unknown("key", keys[-1], section.model_fields)
+    if fault["type"] == "missing":
+        present = fault["input"] if isinstance(fault["input"], dict) else {}
+        found = f" Found: {', '.join(present)}." if present else ""
+        return f"the key {'use' if keys[-1] == 'name' else keys[-1]!r} is missing.{found}"
+    if fault["type"] == "too_short":
+        return f"{subject} must not be empty."
+    rule = fault["msg"].removeprefix("Value error, ").replace("Input should", "must").replace("String should", "must")
+    rule = f"must be {_TYPE_WORDS[fault['type']]}" if fault["type"] in _TYPE_WORDS else rule
+    return f"{subject} {rule}, not {json.dumps(fault['input'], ensure_ascii=False)[:80]}."
+
+
+def _refuse_repeats(document: Document, place: Place, what: str, values: Sequence[str | int]) -> None:
+    first: dict[str | int, int] = {}
+    for index, value in enumerate(values):
+        if first.setdefault(value, index) != index:
+            earlier = document.where((*place, first[value]))
+            advice = "" if what == "seed" else " Give each its own 'name'."
+            raise document.error((*place, index), f"the {what} {value!r} is repeated; see {earlier}.{advice}")

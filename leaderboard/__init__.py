@@ -1,0 +1,1 @@
+"""The published records, as a data package."""

@@ -1,0 +1,110 @@
+"""Full attention over a support set."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from pydantic import PositiveInt
+from torch import nn
+from torch.nn import functional
+
+import cl_bench
+from cl_bench_plugins.learners.in_context import InContextLearner, Support
+from cl_bench_plugins.learners.parameters import Engine, Rate
+
+TOKENS_AT_ONCE = 2048
+
+
+class AttentionLayer(nn.Module):
+    """`Z + softmax(QK' / sqrt(d)) V` with one head, and no MLP, normalisation, mask or position."""
+
+    def __init__(self, width: int, generator: torch.Generator) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(width, width) for _ in range(3))
+        for projection in (self.query, self.key, self.value):
+            nn.init.xavier_uniform_(projection.weight, generator=generator)
+            nn.init.zeros_(projection.bias)
+
+    def weights(self, z: torch.Tensor) -> torch.Tensor:
+        """Equation 2."""
+        return (self.query(z) @ self.key(z).mT / math.sqrt(z.shape[-1])).softmax(dim=-1)
+
+    def forward(self, z: torch.Tensor) -> torch.Tensor:
+        """Equation 1, added to its input."""
+        return z + self.weights(z) @ self.value(z)
+
+
+class Attention(InContextLearner):
+    """Self-attention over the support's tokens `[x_j, y_j]` and the query's token `[x, 0]`.
+
+    Source: the baseline of Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention",
+    equations 1 and 2, tables 4 and 9.
+
+    The prediction is the label slots of the query's token after the last layer. The buffer, the queries and the
+    update are those of `query-only`.
+    """
+
+    version = 1
+    kernel_name = "attention"
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        support: PositiveInt = 100,
+        buffer: PositiveInt | None = None,
+        layers: PositiveInt = 1,
+        lr: Rate = 1e-4,
+        queries: PositiveInt = 1,
+        query_in_support: bool = False,
+        replay_query: bool = False,
+        engine: Engine = "auto",
+    ) -> None:
+        super().__init__(problem, seed, support, buffer, queries, query_in_support, replay_query)
+        generator = torch.Generator().manual_seed(seed)
+        self.layers = [AttentionLayer(problem.inputs + problem.outputs, generator) for _ in range(layers)]
+        self.net = nn.Sequential(*self.layers).to(problem.device)
+        self.optimizer = torch.optim.Adam(self.net.parameters(), lr=lr)
+        self.choose_engine(engine, problem)
+
+    def attend(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return self.net(self.tokens(x, support_x, labels))[:, -1, self.problem.inputs :]
+
+    def tokens(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """`(queries, support + 1, width)`. Each query has its own sequence, since the support attends to it too."""
+        support = torch.cat([support_x, labels], dim=1).expand(len(x), -1, -1)
+        return torch.cat([support, functional.pad(x, (0, self.problem.outputs))[:, None]], dim=1)
+
+    def infer(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if self.kernel:
+            return self.read_out(*self.last_layer_inputs(x, support_x, labels), *self.value_parameters())
+        return torch.cat([self.attend(chunk, support_x, labels) for chunk in _chunks(x, support_x)])
+
+    def final_layer(self, x: torch.Tensor, support: Support | None) -> tuple[tuple[torch.Tensor, ...], Callable]:
+        token, mixture = self.last_layer_inputs(x.flatten(1), *self.flat_support(support))
+        return self.value_parameters(), lambda weight, bias: self.read_out(token, mixture, weight, bias)
+
+    def last_layer_inputs(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> Support:
+        """Each query's token as it enters the last layer, and the mixture of tokens that it attends to there."""
+        if self.kernel:
+            return self.kernel.last_layer_inputs(self, x, support_x, labels)
+        tokens, mixtures = [], []
+        for chunk in _chunks(x, support_x):
+            z = self.net[:-1](self.tokens(chunk, support_x, labels))
+            tokens.append(z[:, -1].clone())
+            mixtures.append((self.layers[-1].weights(z)[:, -1:] @ z)[:, 0])
+        return torch.cat(tokens), torch.cat(mixtures)
+
+    def value_parameters(self) -> tuple[torch.Tensor, torch.Tensor]:
+        return self.layers[-1].value.weight, self.layers[-1].value.bias
+
+    def read_out(
+        self, token: torch.Tensor, mixture: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor
+    ) -> torch.Tensor:
+        """Attention weights sum to 1, so the value projection can follow the mixing."""
+        slots = slice(self.problem.inputs, None)
+        return token[:, slots] + functional.linear(mixture, weight[slots], bias[slots])
+
+
+def _chunks(x: torch.Tensor, support_x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    return x.split(max(1, TOKENS_AT_ONCE // len(support_x)))

@@ -1,0 +1,27 @@
+"""The switch between a learner's plain torch code and its compiled kernel."""
+
+from functools import partial
+from importlib import import_module
+from types import ModuleType
+
+import cl_bench
+from cl_bench_plugins.learners.parameters import Engine
+
+
+class WithKernel(cl_bench.Learner):
+    """A learner whose class names, as `kernel_name`, its module in `cl_bench_plugins.kernels`.
+
+    A kernel works on the learner's own attributes, so the two engines share all their state.
+    """
+
+    kernel_name: str
+    kernel: ModuleType | None
+
+    def choose_engine(self, engine: Engine, problem: cl_bench.Problem, covered: bool = True) -> None:
+        # A subclass may change the method, which the kernel would not know.
+        is_original = "kernel_name" in vars(type(self))
+        compiled = engine == "auto" and covered and is_original and problem.device.type == "cpu"
+        self.kernel = import_module(f"cl_bench_plugins.kernels.{self.kernel_name}") if compiled else None
+        self.engine = self.kernel.ENGINE if self.kernel else "torch"
+        if self.kernel:
+            self.learn_block = partial(self.kernel.learn_block, self)

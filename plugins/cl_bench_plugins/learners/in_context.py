@@ -1,0 +1,90 @@
+"""Algorithm 1 of Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention".
+
+Query-only attention and full attention are trained alike. They differ only in `attend`.
+"""
+
+from abc import abstractmethod
+
+import numpy as np
+import torch
+
+import cl_bench
+from cl_bench_plugins.learners.buffer import Buffer, label_vectors
+from cl_bench_plugins.learners.engine import WithKernel
+
+Support = tuple[torch.Tensor, torch.Tensor]
+
+
+class InContextLearner(WithKernel):
+    """A learner that predicts from a support set of recent examples, and trains that prediction."""
+
+    optimizer: torch.optim.Adam
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        support: int,
+        buffer: int | None,
+        queries: int,
+        query_in_support: bool,
+        replay_query: bool,
+    ) -> None:
+        capacity = support if buffer is None else buffer
+        if capacity < support:
+            raise ValueError(f"buffer ({capacity}) must be at least support ({support})")
+        if replay_query and query_in_support:
+            raise ValueError("replay_query and query_in_support cannot both be true")
+        self.problem, self.support_size, self.queries = problem, support, queries
+        self.query_in_support, self.replay_query = query_in_support, replay_query
+        self.buffer = Buffer(problem, capacity)
+        self.rng = np.random.default_rng(seed)
+
+    @abstractmethod
+    def attend(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """The prediction for flat queries `x`, from flat support inputs and their label vectors."""
+
+    @abstractmethod
+    def infer(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """As `attend`, for any number of queries and without gradients."""
+
+    def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
+        if self.replay_query:
+            self.buffer.add(x, y)
+            run_x, run_y = self.random_run(self.support_size + self.queries)
+            self.update(run_x[-self.queries :], run_y[-self.queries :], run_x[: -self.queries], run_y[: -self.queries])
+            return
+        # Line 5 inserts the query before the update, which would show the model its answer. So it waits.
+        inserted = len(x) if self.query_in_support else max(0, len(x) - self.queries)
+        self.buffer.add(x[:inserted], y[:inserted])
+        self.update(x[-self.queries :], y[-self.queries :], *self.random_run(self.support_size))
+        self.buffer.add(x[inserted:], y[inserted:])
+
+    def random_run(self, length: int) -> Support:
+        """Line 6: consecutive buffer entries, which are all of them unless the buffer is larger than the support."""
+        length = min(length, len(self.buffer))
+        start = int(self.rng.random() * (len(self.buffer) - length + 1))
+        return self.buffer.at(torch.arange(start, start + length))
+
+    def update(self, x: torch.Tensor, y: torch.Tensor, support_x: torch.Tensor, support_y: torch.Tensor) -> None:
+        """Lines 7 to 10."""
+        if len(support_x):
+            prediction = self.attend(x.flatten(1), support_x, label_vectors(self.problem, support_y))
+            self.problem.loss(prediction, y).backward()
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+
+    def predict(self, x: torch.Tensor) -> torch.Tensor:
+        return self.predict_with_support(x, *self.buffer.latest(self.support_size))
+
+    def predict_with_support(self, x: torch.Tensor, support_x: torch.Tensor, support_y: torch.Tensor) -> torch.Tensor:
+        if not len(support_x) or not len(x):
+            return x.new_zeros(len(x), self.problem.outputs)
+        return self.infer(x.flatten(1), support_x.flatten(1), label_vectors(self.problem, support_y))
+
+    def flat_support(self, support: Support | None) -> Support:
+        """Flat inputs and label vectors of the lent support set, or else of the learner's own."""
+        support_x, support_y = support or self.buffer.latest(self.support_size)
+        if not len(support_x):
+            raise cl_bench.NotApplicable("empty support set")
+        return support_x.flatten(1), label_vectors(self.problem, support_y)

@@ -1,0 +1,14 @@
+"""The types of the parameters that learners share. The harness checks suites against them."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveInt
+
+Hidden = Sequence[PositiveInt]
+Activation = Literal["relu", "leaky-relu", "elu", "tanh", "sigmoid", "linear"]
+Init = Literal["xavier", "kaiming"]
+Optimizer = Literal["adam", "sgd"]
+Engine = Literal["auto", "torch"]
+Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Probability = Annotated[float, Field(ge=0, le=1)]

@@ -1,0 +1,100 @@
+"""Query-only attention."""
+
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import torch
+from pydantic import Field, PositiveInt
+from torch.nn import functional
+
+import cl_bench
+from cl_bench_plugins.learners.in_context import InContextLearner, Support
+from cl_bench_plugins.learners.parameters import Engine, Hidden, Init, Rate
+
+PAIRS_AT_ONCE = 4096
+
+
+class QueryOnly(InContextLearner):
+    """An MLP scores each pair of query and support example, and the scores weight the support's labels.
+
+    Source: Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention", algorithm 1 and
+    equation 6.
+
+    `hidden`, `label_input` and `softmax` default to the paper's choices for the kind of problem. For classes: nine
+    layers of 100, the label as an input to the scorer, and raw scores. For regression: one layer of 20, no label,
+    and a softmax over the scores. `buffer` defaults to `support`.
+
+    Departures from algorithm 1, all as in the authors' code: a batch gives one update, on its last `queries`
+    examples; the query is left out of its support set, unless `query_in_support`; and regression has the softmax.
+    With `replay_query`, query and support both come from one random run of the buffer.
+    """
+
+    version = 1
+    kernel_name = "query_only"
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        support: PositiveInt = 100,
+        buffer: PositiveInt | None = None,
+        hidden: Annotated[Hidden, Field(min_length=1)] | None = None,
+        label_input: bool | None = None,
+        softmax: bool | None = None,
+        init: Init = "xavier",
+        lr: Rate = 1e-4,
+        queries: PositiveInt = 1,
+        query_in_support: bool = False,
+        replay_query: bool = False,
+        engine: Engine = "auto",
+    ) -> None:
+        super().__init__(problem, seed, support, buffer, queries, query_in_support, replay_query)
+        has_classes = problem.kind == "classification"
+        self.label_input = has_classes if label_input is None else label_input
+        self.softmax = not has_classes if softmax is None else softmax
+        pair_width = 2 * problem.inputs + (problem.outputs if self.label_input else 0)
+        scoring = cl_bench.Problem("regression", (pair_width,), outputs=1, device=problem.device)
+        self.scorer = cl_bench.network(scoring, seed, hidden or ([100] * 9 if has_classes else [20]), "relu", init)
+        self.optimizer = torch.optim.Adam(self.scorer.parameters(), lr=lr)
+        self.choose_engine(engine, problem)
+
+    def attend(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        scores = self.scorer(self.pairs(x, support_x, labels)).view(len(x), -1)  # Line 7.
+        return self.weigh(scores, labels)
+
+    def pairs(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """A row `[x_query, x_j, y_j]` for each query and each support example j."""
+        support = torch.cat([support_x, labels], dim=1) if self.label_input else support_x
+        return torch.cat([x.repeat_interleave(len(support), dim=0), support.repeat(len(x), 1)], dim=1)
+
+    def weigh(self, scores: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Equation 6."""
+        return (scores.softmax(dim=1) if self.softmax else scores) @ labels
+
+    def infer(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        if self.kernel:
+            return self.kernel.infer(self, x, support_x, labels)
+        return torch.cat([self.attend(chunk, support_x, labels) for chunk in _chunks(x, support_x)])
+
+    def final_layer(self, x: torch.Tensor, support: Support | None) -> tuple[tuple[torch.Tensor, ...], Callable]:
+        support_x, labels = self.flat_support(support)
+        parameters = tuple(self.scorer[-1].parameters())
+        features = self.pair_features(x.flatten(1), support_x, labels)
+        if self.softmax:
+            h = torch.cat(list(features))
+            return parameters, lambda weight, bias: self.weigh(functional.linear(h, weight, bias)[..., 0], labels)
+        # Raw scores are linear in the features, so the sum over the support can come first. That saves gigabytes.
+        summed = torch.cat([labels.T @ h for h in features])
+        return parameters, lambda weight, bias: summed @ weight[0] + bias * labels.sum(0)
+
+    def pair_features(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> Iterator[torch.Tensor]:
+        """The scorer's last hidden layer as `(queries, support, width)`, for a few queries at a time."""
+        if self.kernel:
+            yield from self.kernel.pair_features(self, _chunks(x, support_x), support_x, labels)
+            return
+        for chunk in _chunks(x, support_x):
+            yield self.scorer[:-1](self.pairs(chunk, support_x, labels)).unflatten(0, (len(chunk), -1))
+
+
+def _chunks(x: torch.Tensor, support_x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    return x.split(max(1, PAIRS_AT_ONCE // len(support_x)))

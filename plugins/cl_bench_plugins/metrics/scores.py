@@ -1,0 +1,76 @@
+"""Accuracy, or mean squared error, on the present task and on earlier ones."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+import cl_bench
+
+
+class _Score(cl_bench.Metric):
+    def unit(self, problem: cl_bench.Problem) -> str:
+        return "accuracy" if problem.kind == "classification" else "mean squared error"
+
+
+def _held_out_score(context: cl_bench.Context, t: int, lend_support: bool) -> float:
+    task = context.task(t)
+    if not len(task.test_x):
+        raise cl_bench.NotApplicable("nothing held out")
+    prediction = context.predict(task.test_x, context.support(t) if lend_support else None)
+    return context.problem.score(prediction, task.test_y)
+
+
+class Forward(_Score):
+    """The score on a task's held-out examples at its end, from the learner's own state.
+
+    Source: Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention", section 4.
+    """
+
+    version = 1
+    needs_held_out = True
+
+    def measure(self, context: cl_bench.Context) -> float:
+        return _held_out_score(context, context.t, lend_support=False)
+
+
+class Backward(_Score):
+    """The mean held-out score on the tasks that lie `lags` behind, with a support set lent from each.
+
+    Source: Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention", section 4.
+
+    A learner that takes a support set is lent the earlier task's last training examples. Others get nothing.
+    """
+
+    version = 1
+    needs_held_out = True
+    lends_support = True
+
+    def __init__(self, lags: Annotated[Sequence[PositiveInt], Field(min_length=1)] = (1,)) -> None:
+        self.lags = list(lags)
+
+    def measure(self, context: cl_bench.Context) -> float:
+        if context.t <= max(self.lags):
+            raise cl_bench.NotApplicable(f"needs {max(self.lags) + 1} tasks")
+        return fmean(_held_out_score(context, context.t - lag, self.lends_support) for lag in self.lags)
+
+
+class Retention(Backward):
+    """The mean held-out score on the tasks that lie `lags` behind, with nothing lent.
+
+    Beside `backward`, it shows how much of that score is memory and how much is the loan.
+    """
+
+    version = 1
+    lends_support = False
+
+
+class Online(_Score):
+    """The score on a task's training examples, each batch predicted before it is learned."""
+
+    version = 1
+    needs_predictions = True
+
+    def measure(self, context: cl_bench.Context) -> float:
+        return context.problem.score(context.online_predictions(), context.task(context.t).train_y)

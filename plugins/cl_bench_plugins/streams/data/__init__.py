@@ -1,0 +1,1 @@
+"""Shipped data. NOTICE gives its credit and licence."""

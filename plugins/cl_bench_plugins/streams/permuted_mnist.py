@@ -1,0 +1,49 @@
+"""Permuted MNIST."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+import cl_bench
+from cl_bench_plugins.streams.mnist import IMAGES, mnist
+
+
+class PermutedMnist(cl_bench.Stream):
+    """MNIST with a new permutation of the pixels in each task.
+
+    Source: Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention", appendix A.3.
+
+    Every task, the first too, also draws a new order of the 60,000 training images. The first `train_size` are learned
+    and the last `test_size` are held out. So an image that one task holds out is trained on, under another
+    permutation, in others. Images are `size` pixels square; sizes other than 7 need the original MNIST files.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        seed: int,
+        size: Annotated[int, Field(ge=1, le=64)] = 7,
+        train_size: PositiveInt = 58_000,
+        test_size: NonNegativeInt = 2_000,
+        batch_size: PositiveInt = 400,
+    ) -> None:
+        if train_size + test_size > IMAGES:
+            raise ValueError(f"train_size + test_size is {train_size + test_size:,}, but MNIST has {IMAGES:,} images")
+        self.problem = cl_bench.Problem("classification", (1, size, size), outputs=10)
+        self.seed, self.batch_size = seed, batch_size
+        self.train_size, self.test_size = train_size, test_size
+        images, labels = mnist(size)
+        self.pixels, self.labels = images.reshape(IMAGES, -1), labels
+
+    def task(self, t: int) -> cl_bench.Task:
+        rng = np.random.default_rng([self.seed, t])
+        permutation, order = rng.permutation(self.problem.inputs), rng.permutation(IMAGES)
+
+        def examples(chosen: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+            x = torch.from_numpy(self.pixels.take(chosen, axis=0).take(permutation, axis=1)).float().div_(255)
+            return x.view(len(chosen), *self.problem.input_shape), torch.from_numpy(self.labels[chosen]).long()
+
+        return cl_bench.Task(*examples(order[: self.train_size]), *examples(order[IMAGES - self.test_size :]))

@@ -1,0 +1,1 @@
+"""The shipped suites, as a data package."""
