@@ -88,7 +88,8 @@ def collect(folders: Iterable[Path], say: Say) -> Collection:
 def with_published(local: Collection, suites: Iterable[str], say: Say) -> Collection:
     """Adds the records that ship with cl-bench for these suites. A local record of the same run wins."""
     started = {record.run for record in local.records if record.tasks or record.failure}
-    added, superseded = {}, set()
+    added: dict[RowRun, Record] = {}
+    superseded: set[str] = set()
     for suite in dict.fromkeys(suites):
         records = read_folder(Path(str(files("cl_bench_published"))) / file_name(suite), say)
         if not records:

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -20,7 +21,7 @@ class DamagedRecord(Exception):
 
 def encode(record: Record) -> bytes:
     """A line for each field, and for each metric's measurements."""
-    fields = {"format": record.format, "status": record.status} | record.model_dump()
+    fields: dict[str, Any] = {"format": record.format, "status": record.status} | record.model_dump()
     measurements = ",".join(f'\n  "{key}": {_json(value)}' for key, value in fields.pop("measurements").items())
     lines = [f' "{name}": {_json(value)}' for name, value in fields.items()]
     body = "\n" + ",\n".join([*lines, f' "measurements": {{{measurements}\n }}']) + "\n}\n"

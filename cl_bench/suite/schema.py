@@ -134,7 +134,7 @@ def describe(fault: ErrorDetails) -> str:
         "a suite" if not keys else f"each item of {keys[-1]!r}" if keys[-1] != fault["loc"][-1] else repr(keys[-1])
     )
     if fault["type"] == "extra_forbidden":
-        section = {1: Suite, 2: Benchmark}.get(len(keys), Evaluate)
+        section = Suite if len(keys) == 1 else Benchmark if len(keys) == 2 else Evaluate
         return unknown("key", keys[-1], section.model_fields)
     if fault["type"] == "missing":
         present = fault["input"] if isinstance(fault["input"], dict) else {}

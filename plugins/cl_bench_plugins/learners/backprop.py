@@ -14,6 +14,8 @@ from cl_bench_plugins.learners.parameters import Activation, Engine, Hidden, Ini
 class Mlp(WithKernel):
     """What learners built on `cl_bench.network` have in common: everything but the update."""
 
+    problem: cl_bench.Problem
+    activation: Activation
     net: nn.Sequential
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:

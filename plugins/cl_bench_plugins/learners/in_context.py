@@ -30,9 +30,10 @@ class InContextLearner(WithKernel):
         query_in_support: bool,
         replay_query: bool,
     ) -> None:
-        capacity = support if buffer is None else buffer
-        if capacity < support:
-            raise ValueError(f"buffer ({capacity}) must be at least support ({support})")
+        needed = support + queries if replay_query else support
+        capacity = needed if buffer is None else buffer
+        if capacity < needed:
+            raise ValueError(f"buffer ({capacity}) must be at least support{' + queries' * replay_query} ({needed})")
         if replay_query and query_in_support:
             raise ValueError("replay_query and query_in_support cannot both be true")
         self.problem, self.support_size, self.queries = problem, support, queries

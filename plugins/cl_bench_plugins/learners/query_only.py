@@ -22,7 +22,7 @@ class QueryOnly(InContextLearner):
 
     `hidden`, `label_input` and `softmax` default to the paper's choices for the kind of problem. For classes: nine
     layers of 100, the label as an input to the scorer, and raw scores. For regression: one layer of 20, no label,
-    and a softmax over the scores. `buffer` defaults to `support`.
+    and a softmax over the scores. `buffer` defaults to the least that will do.
 
     Departures from algorithm 1, all as in the authors' code: a batch gives one update, on its last `queries`
     examples; the query is left out of its support set, unless `query_in_support`; and regression has the softmax.
