@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import plain
@@ -18,13 +19,14 @@ import torch
 from scipy.linalg.blas import sgemm
 
 import cl_bench
+from cl_bench.records.merge import read_folder
 from cl_bench.running.assembly import Assembly
 from cl_bench.running.environment import describe_environment
 from cl_bench.running.job import Job
 from cl_bench.suite.options import Options
 from cl_bench.suite.plan import make_plan
 
-TURNS = 5
+TURNS = 7
 TARGETS = {
     "scr/bp": 200,
     "scr/cbp": 200,
@@ -38,10 +40,11 @@ TARGETS = {
     "permuted-mnist/attention": 1.7,
     "permuted-mnist/maml": 3,
 }
+PEERS = {"Avalanche's Naive": {}, "Naive with its metrics and log off": {"evaluator": None}}
 PEER_TARGETS = {"scr/bp": 1000, "permuted-mnist/bp": 5}
 LIMIT_TARGETS = {"permuted-mnist/bp": 0.6, "permuted-mnist/query-only-v1": 0.6}
 # The fastest kernel at each batch size, the tasks to run, and the most that the harness may take.
-HARNESS_TARGETS = {"scr/bp": (1000, 0.5), "permuted-mnist/query-only-v2": (100, 0.1)}
+HARNESS_TARGETS = {"scr/bp": (1000, 0.5), "permuted-mnist/query-only-v2": (300, 0.1)}
 
 
 def seconds(function, *arguments):
@@ -88,8 +91,8 @@ class Contest:
             return elapsed / steps
         return elapsed / updates * self.size * (self.settings["update_probability"] or self.settings["keep"])
 
-    def peer(self):
-        with warnings.catch_warnings(action="ignore"):
+    def peer(self, **options):
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             from avalanche.benchmarks import benchmark_from_datasets
             from avalanche.benchmarks.utils import make_avalanche_dataset
             from avalanche.training import Naive
@@ -97,7 +100,7 @@ class Contest:
             net = cl_bench.network(self.problem, 0, self.settings["hidden"])
             optimizer = torch.optim.Adam(net.parameters(), lr=self.settings["lr"])
             strategy = Naive(
-                model=net, optimizer=optimizer, criterion=self.problem.loss, train_mb_size=self.size, evaluator=None
+                model=net, optimizer=optimizer, criterion=self.problem.loss, train_mb_size=self.size, **options
             )
             data = make_avalanche_dataset(torch.utils.data.TensorDataset(*self.examples(self.plain_steps)))
             (experience,) = benchmark_from_datasets(train=[data]).train_stream
@@ -131,7 +134,6 @@ def harness_share(label, tasks):
     """The share of a run that is neither the learner's training nor the metrics' measuring."""
     benchmark, learner = label.split("/")
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stderr(io.StringIO()):
-        from cl_bench.records.merge import read_folder
 
         def run(horizon):
             results = cl_bench.run(
@@ -158,27 +160,25 @@ def main(wanted):
         assembly = Assembly(Job(rows[label], 20, (), "cpu", None))
         with assembly.environment():
             contest, machine = Contest(rows[label], assembly), describe_environment(assembly.device)
-            rivals = [contest.ours, contest.plain, *([contest.peer] if label in PEER_TARGETS else [])]
+            peers = PEERS if label in PEER_TARGETS else {}
+            rivals = [contest.ours, contest.plain, *(partial(contest.peer, **PEERS[name]) for name in peers)]
             turns = [[rival() for rival in rivals] for _ in range(TURNS + 1)][1:]  # The first fills the buffers.
-            ours, theirs, *peer = map(statistics.median, zip(*turns, strict=True))
+            ours, theirs, *peer_times = map(statistics.median, zip(*turns, strict=True))
             limit = best_matrix_rate() if label in LIMIT_TARGETS else None
         ratio, target = theirs / ours, TARGETS[label]
-        print(
-            f"| {label} | {theirs * 1e3:.3g} | {ours * 1e3:.3g} | {ratio:.3g}x | {target}x | {verdict(ratio >= target)} |"
-        )
-        if peer:
-            ratio, target = peer[0] / ours, PEER_TARGETS[label]
-            measured = f"{ratio:,.1f}x (Naive: {peer[0] * 1e3:.3g} ms)"
-            others.append(f"| {label} against Avalanche | {measured} | {target:,}x | {verdict(ratio >= target)} |")
+        print(f"| {label} | {theirs * 1e3:.3g} | {ours * 1e3:.3g} | {ratio:.3g}x | {target}x |", end="")
+        print(f" {verdict(ratio >= target)} |")
+        for name, peer in zip(peers, peer_times, strict=True):
+            ratio, target = peer / ours, PEER_TARGETS[label]
+            measured = f"{ratio:,.1f}x ({peer * 1e3:.3g} ms)"
+            others.append(f"| {label} against {name} | {measured} | {target:,}x | {verdict(ratio >= target)} |")
         if limit:
             share, target = contest.operations() / ours / limit, LIMIT_TARGETS[label]
             measured = f"{share:.0%} of {limit / 1e9:.0f} GFLOP/s"
             others.append(f"| {label} against the limit | {measured} | {target:.0%} | {verdict(share >= target)} |")
     for label, (tasks, target) in ({} if wanted else HARNESS_TARGETS).items():
         share = harness_share(label, tasks)
-        others.append(
-            f"| the harness's share of {label} | {share:.0%} | at most {target:.0%} | {verdict(share <= target)} |"
-        )
+        others.append(f"| harness's share of {label} | {share:.0%} | under {target:.0%} | {verdict(share <= target)} |")
     print("\n| comparison | measured | target | |\n|:--|--:|--:|:--|", *others, sep="\n")
     print("\n" + "; ".join(f"{key}: {value}" for key, value in machine.items()))
 

@@ -2,5 +2,5 @@
 
 Each learner's module has `ENGINE` and `learn_block(learner, x, y, batch_size, predict)`. It copies the learner's
 weights and Adam moments into flat memory, runs a numba kernel over the whole block, and copies them back. The kernels
-allocate nothing, and leave their matrix products to the BLAS that SciPy ships.
+allocate nothing.
 """

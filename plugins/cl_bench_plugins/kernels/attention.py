@@ -136,7 +136,7 @@ def _slots(stack: Stack, values: Matrix) -> Matrix:
 
 @helper
 def _forward(stack: Stack, x: Matrix, count: int) -> Matrix:
-    """The first layer's tokens hold the support. Fills in `mixture`, and returns the query's token in the last layer."""
+    """The first layer's tokens hold the support. Fills in `mixture`, and returns the query's last token."""
     last = len(stack.weights) - 1
     query = _values(rows(pick(stack.tokens, 0), count - 1, count))
     copy(x, query)

@@ -1,4 +1,4 @@
-"""Matrix products, through the BLAS that SciPy ships."""
+"""Matrix products, through the BLAS that SciPy ships or through `tiles`."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from numba.extending import get_cython_function_address, intrinsic
 
 from cl_bench_plugins.kernels.compiler import helper
 from cl_bench_plugins.kernels.matrix import Matrix, pointer, row, transposed
+from cl_bench_plugins.kernels.tiles import Finish, is_tiled, tiled_product
 
 _PLAIN, _TRANSPOSED = ord("N"), ord("T")
 
@@ -68,15 +69,16 @@ def _outer(a: Matrix, b: Matrix, out: Matrix, scale: np.float32, keep: np.float3
 
 
 @helper
-def product(a: Matrix, b: Matrix, out: Matrix, scale: np.float32, add: bool) -> None:
-    """Sets `out`, whose rows are contiguous, to `scale * a @ b`, or adds that to it."""
+def blas_product(a: Matrix, b: Matrix, out: Matrix, scale: np.float32, add: bool) -> None:
     keep = np.float32(add)
-    if out.rows == 1:
+    if a.columns == 1 and out.columns > 1 and b.column_step == 1:
+        _outer(a, b, out, scale, keep)
+    elif a.columns == 1 and a.row_step == 1 and out.row_step == 1:
+        _outer(transposed(b), transposed(a), transposed(out), scale, keep)
+    elif out.rows == 1:
         _row_times(a, b, out, scale, keep)
     elif out.columns == 1:
         _row_times(transposed(b), transposed(a), transposed(out), scale, keep)
-    elif a.columns == 1 and b.column_step == 1:
-        _outer(a, b, out, scale, keep)
     else:
         a_is_plain, b_is_plain = (
             a.column_step == 1 and a.row_step >= a.columns,
@@ -102,6 +104,15 @@ def product(a: Matrix, b: Matrix, out: Matrix, scale: np.float32, add: bool) -> 
                 out.row_step,
             )
         )
+
+
+@helper
+def product(a: Matrix, b: Matrix, out: Matrix, scale: np.float32, add: bool) -> None:
+    """Sets `out`, whose rows are contiguous, to `scale * a @ b`, or adds that to it."""
+    if is_tiled(a, out):
+        tiled_product(a, b, out, Finish(scale, add, False, 0))
+    else:
+        blas_product(a, b, out, scale, add)
 
 
 @helper

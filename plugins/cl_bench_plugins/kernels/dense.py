@@ -12,6 +12,7 @@ import numpy as np
 from cl_bench_plugins.kernels.blas import multiply, product
 from cl_bench_plugins.kernels.compiler import Table, helper
 from cl_bench_plugins.kernels.matrix import Matrix, columns, pick, row, rows, span, transposed
+from cl_bench_plugins.kernels.tiles import Finish, is_tiled, tiled_product
 
 f32 = np.float32
 
@@ -90,9 +91,12 @@ def forward_layers(net: Network, x: Matrix, start: int, stop: int) -> Matrix:
     """Runs these layers, and returns the last one's output."""
     for layer in range(start, stop):
         out = units(net.outputs, net.weights, layer, x.rows)
-        multiply(layer_input(net, x, layer), pick(net.weights, layer), out)
-        if layer < len(net.weights) - 1:
-            activate(out, net.activation)
+        h, is_hidden = layer_input(net, x, layer), layer < len(net.weights) - 1
+        if net.activation == RELU and is_tiled(h, out):
+            tiled_product(h, pick(net.weights, layer), out, Finish(f32(1), False, is_hidden, 0))
+        else:
+            multiply(h, pick(net.weights, layer), out)
+            activate(out, net.activation if is_hidden else LINEAR)
     return units(net.outputs, net.weights, stop - 1, x.rows)
 
 
@@ -114,5 +118,12 @@ def backward(net: Network, x: Matrix, gradients: Table, scale: np.float32, add: 
         product(transposed(layer_input(net, x, layer)), delta, pick(gradients, layer), scale, add)
         if layer:
             earlier = units(net.deltas, net.weights, layer - 1, x.rows)
-            multiply(delta, transposed(without_bias(pick(net.weights, layer))), earlier)
-            through_activation(units(net.outputs, net.weights, layer - 1, x.rows), earlier, net.activation)
+            h, back = (
+                units(net.outputs, net.weights, layer - 1, x.rows),
+                transposed(without_bias(pick(net.weights, layer))),
+            )
+            if net.activation == RELU and is_tiled(delta, earlier):
+                tiled_product(delta, back, earlier, Finish(f32(1), False, False, h.address - earlier.address))
+            else:
+                multiply(delta, back, earlier)
+                through_activation(h, earlier, net.activation)

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -31,10 +32,10 @@ class Workspace(contextlib.AbstractContextManager):
 
     def array(self, *shape: int, value: float = 0.0, dtype: type = np.float32) -> np.ndarray:
         """Aligned, so that no result can depend on where the allocator put it."""
-        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        size = math.prod(shape) * np.dtype(dtype).itemsize
         memory = np.empty(size + _ALIGNMENT, np.uint8)
         start = -memory.ctypes.data % _ALIGNMENT
-        array = memory[start : start + size].view(dtype).reshape(shape)
+        array: np.ndarray = memory[start : start + size].view(dtype).reshape(shape)
         array.fill(value)
         self._arrays.append(array)
         return array
@@ -53,8 +54,8 @@ class Workspace(contextlib.AbstractContextManager):
 
     def network(self, weights: Table, rows: int, activation: int, keeps_outputs: bool, keeps_deltas: bool) -> Network:
         """Where a layer's values need not be kept, layers of one width take turns in two buffers, to stay in cache."""
-        widths = [Matrix(*layer).columns + 1 for layer in weights.tolist()]
-        widths[-1] -= 1
+        *hidden, outputs = (Matrix(*layer).columns for layer in weights.tolist())
+        widths = [*(width + 1 for width in hidden), outputs]
 
         def buffers(is_kept: bool, value: float) -> Table:
             keys = [

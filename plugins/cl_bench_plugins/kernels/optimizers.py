@@ -10,6 +10,7 @@ from cl_bench_plugins.kernels.compiler import Floats, Integers, helper
 f32 = np.float32
 
 BETA1, BETA2 = 0.9, 0.999
+_CORRECTED_STEPS = 20_000  # From here on, both bias corrections are 1 in float32.
 
 
 class Optimizer(NamedTuple):
@@ -41,7 +42,9 @@ def step(optimizer: Optimizer) -> None:
             optimizer.weights[j] -= rate * optimizer.gradient[j]
         return
     optimizer.steps[0] += 1
-    count = float(optimizer.steps[0])
-    rate, second_scale = f32(optimizer.lr / (1 - BETA1**count)), f32(1 / math.sqrt(1 - BETA2**count))
+    rate, second_scale = f32(optimizer.lr), f32(1)
+    if optimizer.steps[0] < _CORRECTED_STEPS:
+        count = float(optimizer.steps[0])
+        rate, second_scale = f32(optimizer.lr / (1 - BETA1**count)), f32(1 / math.sqrt(1 - BETA2**count))
     for j in range(len(optimizer.weights)):
         adam_update(optimizer, j, rate, second_scale)

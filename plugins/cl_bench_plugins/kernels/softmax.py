@@ -73,7 +73,7 @@ def softmax(m: Matrix) -> None:
 
 @helper
 def through_softmax(probabilities: Matrix, change: Matrix, scale: np.float32) -> None:
-    """Multiplies each row of `change` by `scale` and the softmax's Jacobian. That is symmetric, so it serves both ways."""
+    """Multiplies each row of `change` by `scale` and the softmax's Jacobian, which is its own transpose."""
     for i in range(change.rows):
         p, values = row(probabilities, i), row(change, i)
         mean = _dot(rows(probabilities, i, i + 1), rows(change, i, i + 1))

@@ -1,0 +1,52 @@
+"""The kernels' building blocks against NumPy."""
+
+import numba
+import numpy as np
+import pytest
+
+from cl_bench_plugins.kernels.blas import blas_product
+from cl_bench_plugins.kernels.matrix import matrix_of
+from cl_bench_plugins.kernels.softmax import softmax
+from cl_bench_plugins.kernels.tiles import Finish, tiled_product
+
+SIZES = [1, 1, 2, 5, 8, 13, 24, 33, 50, 230]
+
+
+@numba.njit
+def multiply(tiled, a, b, out, add):
+    if tiled:
+        tiled_product(a, b, out, Finish(np.float32(0.5), add, False, 0))
+    else:
+        blas_product(a, b, out, np.float32(0.5), add)
+
+
+def operand(rng, rows, columns, is_transposed):
+    """Values inside a wider array, and a matrix that views them."""
+    rows, columns = (columns, rows) if is_transposed else (rows, columns)
+    whole = rng.standard_normal((rows, columns + rng.integers(3)), np.float32)
+    matrix = matrix_of(whole)._replace(columns=columns)
+    if is_transposed:
+        return whole, whole[:, :columns].T, matrix._make([matrix.address, columns, rows, 1, matrix.row_step])
+    return whole, whole[:, :columns], matrix
+
+
+@pytest.mark.parametrize("tiled", [False, True])
+def test_products_of_every_shape_and_layout(tiled):
+    rng = np.random.default_rng(0)
+    for _ in range(600):
+        (m, k, n), (flip_a, flip_b, add) = rng.choice(SIZES, 3).tolist(), (rng.random(3) < 0.5).tolist()
+        (_, a, left), (_, b, right) = operand(rng, m, k, flip_a), operand(rng, k, n, flip_b)
+        whole, out, result = operand(rng, m, n, False)
+        expected = whole.copy()
+        expected[:, :n] = 0.5 * a.astype(float) @ b + add * out
+        multiply(tiled, left, right, result, add)
+        np.testing.assert_allclose(whole, expected, atol=1e-4, err_msg=f"{m, k, n, flip_a, flip_b, add}")
+
+
+def test_softmax_is_accurate_over_a_wide_range():
+    logits = np.random.default_rng(0).standard_normal((40, 37), np.float32) * np.logspace(-2, 4, 40, dtype="f")[:, None]
+    logits[::2] = -abs(logits[::2])
+    shifted = (logits - logits.max(1, keepdims=True)).astype(float)
+    expected = np.exp(shifted) / np.exp(shifted).sum(1, keepdims=True)
+    numba.njit(lambda m: softmax(m))(matrix_of(logits))
+    np.testing.assert_allclose(logits, expected, rtol=1e-6, atol=1e-37)

@@ -1,0 +1,76 @@
+"""What the tests share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import cl_bench
+from cl_bench.records.merge import read_folder
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+TOYS = FIXTURES / "toys.py"
+COMMAND = [sys.executable, "-P", "-m", "cl_bench"]
+SMALL_SCR = {"use": "slowly-changing-regression", "tasks": 4, "train_size": 20, "test_size": 10, "batch_size": 5}
+BUILT_IN = [
+    {"use": "backprop", "hidden": [6]},
+    {"use": "continual-backprop", "hidden": [6], "replacement_rate": 0.1, "maturity": 2},
+    {"use": "query-only", "support": 5, "buffer": 9},
+    {"use": "attention", "support": 5},
+    {"use": "maml", "hidden": [6], "keep": 0.8, "parts": 2, "support": 2, "queries": 2, "buffer": 20, "inner_steps": 1},
+    {"use": "knn", "support": 7},
+]
+EVERY_ENGINE = [*BUILT_IN, *(entry | {"name": f"plain {entry['use']}", "engine": "torch"} for entry in BUILT_IN)]
+
+
+def shared(*parts):
+    """A file of the reference material that lies beside the checkout."""
+    path = ROOT.parent.joinpath("shared", *parts)
+    if not path.exists():
+        pytest.skip(f"the reference material {'/'.join(parts)} is not beside this checkout")
+    return path
+
+
+def known_answer(name):
+    answers = json.loads(shared("known-answers.json").read_text())
+    case = answers["cases"][name]
+    return case["input"] | answers["problems"].get(case["input"].get("problem"), {}), case["expected"]
+
+
+def write_suite(folder, learners, stream=SMALL_SCR, metrics=("forward",), seeds=(1,), plugins=(TOYS,), **benchmark):
+    entry = {"name": "b", "stream": stream, "metrics": list(metrics), "learners": list(learners), **benchmark}
+    suite = {"name": "s", "seeds": list(seeds), "plugins": list(map(str, plugins)), "benchmarks": [entry]}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "suite.yaml").write_text(json.dumps(suite, indent=1, ensure_ascii=False), "utf-8")
+    return folder / "suite.yaml"
+
+
+def run_here(folder, learners, options=None, **suite):
+    """Writes a suite and runs it in this process, with its results in `folder/out`."""
+    return cl_bench.run(write_suite(folder, learners, **suite), out=folder / "out", debug=True, **(options or {}))
+
+
+def values(results, metric=None):
+    """Every measurement, by learner, seed, metric, task and batch."""
+    frame = results.measurements.fillna({"batch": 0})
+    return {
+        (row.learner, row.seed, row.metric, row.task, row.batch): row.value
+        for row in frame.itertuples()
+        if metric in (None, row.metric)
+    }
+
+
+def records(out):
+    return {(r.row.name, r.seed): r for r in read_folder(out, print) if not r.restart}
+
+
+def clbench(*arguments, cwd=None, status=0, env=None):
+    command = [*COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, env=os.environ | (env or {}))
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr or "--debug" in arguments, done.stderr
+    return done
