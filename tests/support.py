@@ -4,8 +4,10 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 import cl_bench
@@ -74,3 +76,21 @@ def clbench(*arguments, cwd=None, status=0, env=None):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr or "--debug" in arguments, done.stderr
     return done
+
+
+def wait_until(condition, seconds=180):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+
+
+def have_ended(processes):
+    def has_ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(has_ended, processes))

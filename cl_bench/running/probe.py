@@ -1,6 +1,6 @@
 """Building a row once before anything runs, to find what the suite alone cannot show."""
 
-from cl_bench.errors import NotApplicable, one_line
+from cl_bench.errors import InputError, NotApplicable, one_line
 from cl_bench.running.assembly import Assembly
 from cl_bench.running.faults import BrokenContract, failure_from
 from cl_bench.running.job import Findings, Job, Notify, Probe
@@ -40,9 +40,11 @@ def probe(job: Job, request: Probe, notify: Notify) -> Findings:
     except CannotSave as error:
         findings.cannot_resume = str(error)
     except (Exception, SystemExit) as error:
-        if job.debug:
+        is_refusal = isinstance(error, _REFUSALS) and part != "running"
+        # With --debug a plain ValueError is left for the debugger too, since it may well be a bug.
+        if job.debug and not (is_refusal and isinstance(error, InputError | NotApplicable)):
             raise
-        if isinstance(error, _REFUSALS) and part != "running":
+        if is_refusal:
             findings.refusal = part, f"{subject}: {str(error).strip() or one_line(error)}"
         elif part in ("stream", "metrics"):
             findings.failure = failure_from(error, 1)

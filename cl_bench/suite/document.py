@@ -1,6 +1,7 @@
 """A YAML file as plain data that remembers its line numbers."""
 
 import codecs
+import re
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -65,6 +66,9 @@ def parse_document(text: str, source: str) -> Document:
     # Editors leave unseen tabs at the ends of lines, and web pages indent with no-break spaces.
     lines = [_plain_indent(line.rstrip(" \t\u00a0")) for line in lines]
     text = "\n".join(lines).rstrip("\x1a\n") + "\n"
+    if brackets := re.search(r"(?:[\[{]\s*+){200}", text):  # The parser would take seconds to find these too deep.
+        line = text.count("\n", 0, brackets.start()) + 1
+        raise InputError(f"{source}:{line}: nested more deeply than the limit of {MAX_DEPTH} levels")
     yaml = YAML(typ="safe", pure=True)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -33,9 +33,11 @@ class InContextLearner(WithKernel):
         needed = support + queries if replay_query else support
         capacity = needed if buffer is None else buffer
         if capacity < needed:
-            raise ValueError(f"buffer ({capacity}) must be at least support{' + queries' * replay_query} ({needed})")
+            raise cl_bench.InputError(
+                f"buffer ({capacity}) must be at least support{' + queries' * replay_query} ({needed})"
+            )
         if replay_query and query_in_support:
-            raise ValueError("replay_query and query_in_support cannot both be true")
+            raise cl_bench.InputError("replay_query and query_in_support cannot both be true")
         self.problem, self.support_size, self.queries = problem, support, queries
         self.query_in_support, self.replay_query = query_in_support, replay_query
         self.buffer = Buffer(problem, capacity)

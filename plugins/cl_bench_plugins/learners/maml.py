@@ -54,7 +54,9 @@ class Maml(WithKernel):
     ) -> None:
         needed = parts * (support + queries)
         if buffer < needed:
-            raise ValueError(f"buffer ({buffer}) must be at least parts * (support + queries), which is {needed}")
+            raise cl_bench.InputError(
+                f"buffer ({buffer}) must be at least parts * (support + queries), which is {needed}"
+            )
         self.problem, self.keep, self.update_probability = problem, keep, update_probability
         self.parts, self.support_size, self.queries = parts, support, queries
         self.inner_steps, self.inner_lr = inner_steps, inner_lr

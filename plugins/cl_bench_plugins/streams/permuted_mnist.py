@@ -31,7 +31,9 @@ class PermutedMnist(cl_bench.Stream):
         batch_size: PositiveInt = 400,
     ) -> None:
         if train_size + test_size > IMAGES:
-            raise ValueError(f"train_size + test_size is {train_size + test_size:,}, but MNIST has {IMAGES:,} images")
+            raise cl_bench.InputError(
+                f"train_size + test_size is {train_size + test_size:,}, but MNIST has {IMAGES:,} images"
+            )
         self.problem = cl_bench.Problem("classification", (1, size, size), outputs=10)
         self.seed, self.batch_size = seed, batch_size
         self.train_size, self.test_size = train_size, test_size

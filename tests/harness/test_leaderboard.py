@@ -1,0 +1,213 @@
+"""Ranking and its outputs, on records made by hand."""
+
+import csv
+import io
+import json
+import math
+
+import pytest
+from rich.console import Console
+from scipy import stats
+
+import cl_bench
+from cl_bench.board.figures import curve
+from cl_bench.board.markdown import to_markdown
+from cl_bench.board.ranking import rank
+from cl_bench.board.saving import save_boards
+from cl_bench.board.terminal import print_boards
+from cl_bench.records import merge
+from cl_bench.records.folder import Folder
+from cl_bench.records.model import Component, Failure, Measurements, Record, Row, Schedule, Series
+from support import clbench
+
+EVERY_TASK = Schedule()
+
+
+def component(identity):
+    return Component(use=identity, version="1", identity=identity)
+
+
+def record(
+    name, seed, score, tasks=20, schedule=EVERY_TASK, extra=(), better="higher", stream="s", settings="", **changes
+):
+    """`score` is a number, or a function of the task."""
+    row = Row(
+        suite="suite",
+        benchmark="b",
+        name=name,
+        position=(0, 0),
+        stream=component(stream),
+        stream_tasks=None,
+        learner=component(name + settings),
+        boundaries=False,
+        metrics={"score": component("m")},
+        schedule=schedule,
+    )
+    measured = sorted({*schedule.up_to(tasks), *extra})
+    series = Series(tasks=measured, values=[score(t) if callable(score) else score for t in measured])
+    measurements = {"m": Measurements(name="score", role="score", better=better, unit="accuracy", series={"": series})}
+    timing = {"train_seconds_by_task": Series(tasks=measured, values=measured), "engine": "torch"}
+    fields = {"horizon": tasks, "tasks": tasks, "measurements": measurements, **timing, **changes}
+    return Record(run=row.run_identity(seed), seed=seed, row=row, **fields)
+
+
+def runs(name, *scores, **options):
+    return [record(name, seed, score, **options) for seed, score in enumerate(scores, start=1)]
+
+
+def board_of(records, at=None):
+    (board,) = rank(merge.Collection(records), at)
+    return board
+
+
+def standings(table):
+    return [(line.entrant.name, line.rank, line.reason) for line in table.lines]
+
+
+def cell(board, line=0, table=0):
+    return board.tables[table].lines[line].cells[board.ranked_on]
+
+
+def write(folder, records):
+    Folder(folder).arrange(records)
+    return folder
+
+
+def test_a_score_is_the_mean_of_the_last_tenth_and_then_over_seeds():
+    board = board_of(runs("a", lambda t: t, lambda t: 3 * t, tasks=30))
+    assert cell(board).scores == (29, 87)  # Tasks 28 to 30: task 27 is not after 0.9 H.
+    assert (cell(board).mean, cell(board).std) == (58, pytest.approx(29 * math.sqrt(2)))
+    assert cell(board_of(runs("a", 1))).std is None
+
+
+def test_only_scheduled_evaluations_and_the_last_count():
+    board = board_of(runs("a", lambda t: t, tasks=103, schedule=Schedule(every=5), extra=[97, 103]))
+    assert cell(board).scores == (pytest.approx((95 + 100 + 103) / 3),)
+
+
+@pytest.mark.parametrize(("better", "expected"), [("higher", "c1 d1 b3 a4"), ("lower", "a1 b2 c3 d3")])
+def test_order_follows_the_metrics_direction_and_ties_share_a_rank(better, expected):
+    records = [record(name, 1, score, better=better) for name, score in zip("abcd", (1, 2, 3, 3), strict=True)]
+    assert " ".join(f"{name}{place}" for name, place, _ in standings(board_of(records).tables[0])) == expected
+
+
+@pytest.mark.parametrize("gap", [0.1, 0.24, 0.26, 1.0])
+def test_separation_is_the_paired_t_test(gap):
+    worse, better = [1, 5, 9], [0.9 + gap, 5 + gap, 9.1 + gap]
+    first, _ = board_of(runs("a", *better) + runs("b", *worse)).tables[0].lines
+    assert first.separated_from_next == (stats.ttest_rel(better, worse).pvalue < 0.05) == (gap > 0.25)
+
+
+def test_rows_that_cannot_be_compared_are_listed_below_with_their_reasons():
+    failure = Failure(task=21, reason="predict returned NaN", diverged=True)
+    records = [
+        *runs("short", 0.9, 0.9, tasks=10),
+        *runs("one seed", 0.8),
+        record("lucky", 1, 1.0),
+        record("lucky", 2, 1.0, failure=failure, horizon=50),
+        *runs("whole", lambda t: t / 100, lambda t: t / 100),
+    ]
+    first, second = (board := board_of(records)).tables
+    assert standings(first) == [
+        ("whole", 1, ""),
+        ("lucky", None, "diverged at task 21, seed 2: predict returned NaN"),
+        ("one seed", None, "lacks seed 2"),
+        ("short", None, "shorter: reached task 10"),
+    ]
+    assert (second.horizon, second.seeds) == (10, [1])
+    assert standings(second) == [("short", 1, ""), ("one seed", 2, ""), ("whole", 3, "")]
+    assert (cell(board, 2, table=1).mean, second.lines[2].train_seconds) == (0.1, 10)
+    assert standings(board_of(records, at=20).tables[0])[0] == ("lucky", 1, "")
+
+
+def test_a_horizon_moves_down_to_one_that_all_have_measured():
+    schedule = Schedule(every=10)
+    records = runs("a", lambda t: t, tasks=40, schedule=schedule) + runs(
+        "b", 0, tasks=25, schedule=schedule, extra=[25]
+    )
+    (table,) = board_of(records, at=25).tables
+    assert (table.horizon, standings(table)) == (20, [("a", 1, ""), ("b", 2, "")])
+    assert table.notes == ["Moved down from task 25 to task 20, the nearest that all have measured."]
+    assert standings(board_of(records, at=5).tables[0])[0] == ("a", None, "not measured at task 5")
+
+
+def test_other_streams_and_other_settings_are_never_mixed():
+    records = [record("a", 1, 1), record("a", 2, 2, settings="x"), record("a", 1, 3, stream="other")]
+    first, second = rank(merge.Collection(records))
+    assert (first.benchmark, second.benchmark) == ("b (s)", "b (other)")
+    assert len({entrant.name for entrant in first.entrants}) == 2
+
+
+def test_merging_keeps_the_longer_record_and_refuses_a_disagreement(tmp_path):
+    short, long = write(tmp_path / "short", runs("a", 1, tasks=5)), write(tmp_path / "long", runs("a", 1, 2))
+    assert [found.tasks for found in merge.collect([short, long, long], print).records] == [20, 20]
+    other = write(tmp_path / "other", runs("a", lambda t: 1 + (t == 3) * 1e-12, tasks=5))
+    with pytest.raises(cl_bench.InputError, match=r"disagree: score at task 3 is 1.0 in one and 1.000000000001"):
+        merge.collect([long, other], print)
+
+
+def test_a_local_record_wins_over_a_published_one_with_a_note(tmp_path, monkeypatch):
+    write(tmp_path / "suite", runs("a", 0.5) + runs("b", 0.6))
+    monkeypatch.setattr(merge, "files", lambda package: tmp_path)
+    (board,) = rank(merge.with_published(merge.Collection(runs("a", 0.7)), ["suite"], print))
+    assert [(line.entrant.name, line.note) for line in board.tables[0].lines] == [
+        ("a", "local run in place of the published one"),
+        ("b", "published"),
+    ]
+    assert cell(board).mean == 0.7
+
+
+def test_a_curve_is_the_mean_and_deviation_over_seeds():
+    board = board_of(runs("a", lambda t: t, lambda t: 3 * t, tasks=1000))
+    found = curve(board.entrants[0], board.ranked_on, [1, 2], 3)
+    assert (found.tasks.tolist(), found.mean.tolist()) == ([1, 2, 3], [2, 4, 6])
+    assert found.std == pytest.approx([math.sqrt(2) * t for t in (1, 2, 3)])
+    assert curve(board.entrants[0], board.ranked_on, [1, 2], None).mean[:2].tolist() == [11, 31]
+
+
+NAMES = ["../a/b", "[red]x[/red] :smile:", "a|b *c* <i>", "=1+1", "naïve, 学习", "$\\frac$", "_hidden"]
+
+
+def test_names_stay_text(tmp_path):
+    records = [record(name, 1, 1 - index / 10) for index, name in enumerate(NAMES)]
+    out, board = write(tmp_path / "deep" / "out", records), board_of(records)
+    save_boards([board], out)
+    assert {path.parent for path in tmp_path.rglob("*.json")} == {out / "records"}
+    assert (out / "figures" / "b.score.png").read_bytes().startswith(b"\x89PNG")
+
+    console = Console(file=io.StringIO(), width=200, force_terminal=True, color_system=None)
+    print_boards([board], console)
+    assert all(name in console.file.getvalue() for name in NAMES)
+    markdown = to_markdown([board])
+    assert "| a\\|b \\*c\\* &lt;i&gt; | 80.0% |" in markdown
+    assert "| \\[red\\]x\\[/red\\] :smile: |" in markdown
+    rows = csv.DictReader(io.StringIO((out / "leaderboard.csv").read_text("utf-8")))
+    assert [row["learner"] for row in rows] == [name.replace("=", "'=") for name in NAMES]
+
+    plain = clbench("leaderboard", out, env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert plain.isascii()
+    assert "na\\xefve" in plain
+    assert "学习" in clbench("export", out, env={"PYTHONIOENCODING": "ascii"}).stdout
+
+
+def test_a_narrow_terminal_splits_the_table_and_cuts_nothing():
+    console = Console(file=io.StringIO(), width=40, force_terminal=True, color_system=None)
+    print_boards([board_of(runs("a-long-learner", 0.5, 0.7))], console)
+    lines = console.file.getvalue().splitlines()
+    assert sum("a-long-learner" in line for line in lines) == 2
+    assert any("60.0% ± 14.1" in line for line in lines)
+
+
+def test_the_csv_formats(tmp_path):
+    out = write(tmp_path, runs("a", 1 / 3, 1 / 3, tasks=2) + runs("b", 0.25, tasks=1))
+    assert clbench("export", out).stdout.splitlines()[:2] == [
+        "benchmark,learner,seed,task,metric,value,batch",
+        f"b,a,1,1,score,{1 / 3!r},",
+    ]
+    clbench("leaderboard", out, "--format", "csv", "--output", tmp_path / "board.csv")
+    assert [row[:8] for row in csv.reader((tmp_path / "board.csv").read_text().splitlines())] == [
+        ["benchmark", "learner", "metric", "tasks", "seeds", "mean", "std", "rank"],
+        ["b", "a", "score", "2", "2", repr(1 / 3), "0.0", "1"],
+        ["b", "b", "score", "1", "1", "0.25", "", ""],
+    ]
+    assert json.loads(next((out / "records").iterdir()).read_text())["status"] == "done"
