@@ -93,11 +93,19 @@ def run(
     return Results(measurements.astype({"batch": "Int64"}), leaderboard, failures, outcome.plan.out)
 
 
-def load(dir: StrPath, benchmark: str, learner: str, seed: int, *, plugin: StrPath | Iterable[StrPath] = ()) -> Any:
+def load(
+    dir: StrPath,
+    benchmark: str,
+    learner: str,
+    seed: int,
+    *,
+    plugin: StrPath | Iterable[StrPath] = (),
+    data_dir: StrPath | None = None,
+) -> Any:
     """The trained learner of one run, on the CPU, as it was when the run last saved its state.
 
     This imports the plugin files that the record names, so use it on folders that you trust. If they have moved, pass
-    `plugin`.
+    `plugin`. The run's stream is built too, for its problem, and reads any dataset from `data_dir`.
     """
     from cl_bench.running.assembly import load_learner
 
@@ -120,7 +128,8 @@ def load(dir: StrPath, benchmark: str, learner: str, seed: int, *, plugin: StrPa
         raise InputError(f"{record.label} has no saved state in {folder.path}: {cause}")
     recorded = [Path(part.plugin) for part in (record.row.stream, record.row.learner) if part.plugin]
     plugins = tuple(map(Path, _several(plugin))) or tuple(recorded)
-    return load_learner(Job(record.row.replace(metrics={}), record.seed, plugins, "cpu", None), state)
+    data = None if data_dir is None else Path(data_dir)
+    return load_learner(Job(record.row.replace(metrics={}), record.seed, plugins, "cpu", data), state)
 
 
 def _several(given: Any) -> tuple:

@@ -1,5 +1,6 @@
 """The `clbench` command. Each command imports what it needs when it runs, so that `--help` and `list` are quick."""
 
+import gc
 import io
 import signal
 import sys
@@ -46,6 +47,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Importing torch makes a million objects, and the default would scan them over and over.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -63,6 +65,7 @@ def main() -> None:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         _leave(f"error: {cause}. What was saved is whole, and the same command continues from it.", RUN_FAILED)
     finally:
+        gc.freeze()  # Spares the same scan on the way out.
         try:
             sys.stdout.flush()
         except OSError:

@@ -69,9 +69,12 @@ def status(folder: Annotated[Path, Argument(metavar="DIR", help="A results folde
     from collections import Counter
 
     from cl_bench.board.plain_table import print_table
-    from cl_bench.records.folder import Folder
+    from cl_bench.records.folder import RECORDS, Folder, record_files
     from cl_bench.records.merge import read_folder, results_folders, row_run
 
+    if Folder(folder).is_in_use() and not record_files(folder / RECORDS):
+        make_console().print("A command is starting here, and has not yet listed its runs.")
+        return
     lines = []
     for path in results_folders(folder):
         running, in_use = Folder(path).activity(), Folder(path).is_in_use()

@@ -56,7 +56,7 @@ class Folder:
             lock.release()
 
     def is_in_use(self) -> bool:
-        if not (self.path / _ACTIVITY).exists():
+        if not (self.path / _LOCK).exists():
             return False
         try:
             with FileLock(self.path / _LOCK, timeout=0):

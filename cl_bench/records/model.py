@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from cl_bench.files import digest_of
 
@@ -182,7 +182,7 @@ class Record(_Model):
     state_bytes: int | None = None
     state: SavedState | None = None
     cannot_resume: str | None = None
-    train_seconds_by_task: Series = Series()
+    train_seconds_by_task: Series = Field(default_factory=Series)
     measurements: dict[str, Measurements] = {}  # By the metric's identity.
 
     @property

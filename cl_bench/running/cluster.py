@@ -17,6 +17,7 @@ from cl_bench.running.job import Job, Notify
 from cl_bench.running.worker import Worker, WorkerDied
 
 _CONNECT_SECONDS = 15
+_PARTING_SECONDS = 3
 _IDLE_SECONDS = 120
 
 
@@ -51,10 +52,17 @@ class Cluster:
         return local
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):  # Workers let idle processes go by themselves in any case.
-            self._client.cancel(list(self._pending))
-            self._client.sync(self._client._run, _dismiss, self._command, on_error="ignore", callback_timeout=3)
-        self._client.close(timeout=3)
+        def dismiss_workers() -> None:
+            with contextlib.suppress(Exception):
+                self._client.cancel(list(self._pending))
+                self._client.run(_dismiss, self._command, on_error="ignore")
+
+        # A silent worker must not hold up Ctrl-C. It lets its idle processes go by itself in time.
+        dismissal = threading.Thread(target=dismiss_workers, daemon=True)
+        dismissal.start()
+        dismissal.join(_PARTING_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            self._client.close(timeout=_PARTING_SECONDS)
 
     def _parcel(self, path: Path, job: Job) -> "distributed.Future | None":
         if path not in self._parcels:

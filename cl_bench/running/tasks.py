@@ -41,7 +41,6 @@ class Tasks:
             size = sum(tensor.nbytes for tensor in vars(self._kept[t]).values())
             while len(self._kept) > min(_KEPT_TASKS, max(2, _KEPT_BYTES // max(size, 1))):
                 self._kept.popitem(last=False)
-        # The order in which tasks are asked for must not push out the ones that come round again.
         self._kept.move_to_end(t)
         return self._kept[t]
 

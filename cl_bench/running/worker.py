@@ -5,6 +5,7 @@ loses every job when one worker dies, and outlives a parent that is killed.
 """
 
 import contextlib
+import gc
 import importlib
 import os
 import pickle
@@ -136,11 +137,14 @@ def _serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     sys.path += [folder for folder in requests.get() if folder and folder not in sys.path]
+    usual_thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)  # Until torch and the first plugins are in, since importing makes a million objects.
     with contextlib.suppress(BrokenPipeError):
         while True:
             function, job, argument = requests.get()
             answer = call_here(function, job, argument, lambda tick: _send(outgoing, (False, tick)))
             _send(outgoing, (True, answer))
+            gc.set_threshold(*usual_thresholds)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The plan: every row of a suite, resolved against the plugins."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,7 +105,7 @@ def make_plan(given: str | Path, options: Options) -> Plan:
             limit = _least(limits[benchmark.title], choice.entry.tasks)
             rows.append(PlannedRow(row, choice.selected, choice.rerun, limit, sources))
 
-    out = options.out or Path("results", file_name(name))
+    out = options.out.expanduser() if options.out else Path("results", _folder_name(name))
     if options.shard:
         out /= "shard-{}-of-{}".format(*options.shard)
     return Plan(name, seeds, rows, streams, limits, catalog, out, options.shard)
@@ -119,6 +120,11 @@ def _locate(given: str | Path, catalog: Catalog) -> Path:
     neighbours = [str(file) for file in path.parent.glob("*.y*ml")]
     hint = closest(str(given), neighbours) or closest(path.stem, catalog.names("suite"))
     raise InputError(f"no suite {str(given)!r}: it is neither a file nor a registered name.{hint} See clbench list.")
+
+
+def _folder_name(suite: str) -> str:
+    """The name itself wherever it can be a folder's."""
+    return suite if re.fullmatch(r"\w([\w .+-]{0,60}\w)?", suite) else file_name(suite)
 
 
 def _least(*limits: int | None) -> int | None:

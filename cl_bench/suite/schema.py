@@ -99,14 +99,14 @@ class Benchmark(_Section):
 
 class Suite(_Section):
     name: Name | None = None
-    seeds: Annotated[list[Seed], Field(min_length=1)]
+    seeds: Annotated[list[Seed], Field(min_length=1)] = [1, 2, 3]
     plugins: list[str] = []
     benchmarks: Annotated[list[Benchmark], Field(min_length=1)]
 
 
 def check_suite(document: Document) -> Suite:
     if document.data is None:
-        raise document.error((), "the file is empty. A suite needs 'seeds' and 'benchmarks'.")
+        raise document.error((), "the file is empty. A suite needs at least 'benchmarks'.")
     data = document.data
     if isinstance(data, dict):  # Keys that begin "x-" are somewhere to keep anchors.
         data = {key: value for key, value in data.items() if not key.startswith("x-")}

@@ -250,3 +250,8 @@ def test_the_released_codes_suite_differs_only_as_documented():
         "scr/bp": {"init": "kaiming"},
         "scr": {"flip": "all", "train_size": 9000},
     }
+
+
+@pytest.mark.parametrize(("name", "folder"), [("My Suite v1.2", "My Suite v1.2"), ("../up", file_name("../up"))])
+def test_results_go_under_the_suites_name(tmp_path, name, folder):
+    assert plan_of(tmp_path, CLEAN.replace("café", name)).out.parts == ("results", folder)

@@ -9,7 +9,7 @@ from cl_bench_plugins.kernels.matrix import matrix_of
 from cl_bench_plugins.kernels.softmax import softmax
 from cl_bench_plugins.kernels.tiles import Finish, tiled_product
 
-SIZES = [1, 1, 2, 5, 8, 13, 24, 33, 50, 230]
+SIZES = [1, 1, 2, 5, 8, 13, 24, 33, 50, 270]
 
 
 @numba.njit

@@ -104,4 +104,5 @@ def test_a_metric_that_cannot_apply_gives_its_reason(tmp_path):
     metrics = ["forward", "effective-rank", {"use": "backward", "lags": [9]}]
     board = run_here(tmp_path, ["knn"], metrics=metrics).leaderboard.set_index("metric")
     assert board.note.to_dict() == {"forward": "", "effective-rank": "no final layer", "backward": "needs 10 tasks"}
+    assert board.better.to_dict() == {"forward": "lower", "effective-rank": "higher", "backward": "lower"}
     assert board["mean"].isna().tolist() == [False, True, True]

@@ -1,3 +1,8 @@
+import functools
+import http.server
+import threading
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +11,7 @@ import cl_bench
 from cl_bench_plugins.streams import mnist
 from cl_bench_plugins.streams.permuted_mnist import PermutedMnist
 from cl_bench_plugins.streams.slowly_changing_regression import SlowlyChangingRegression, units_firing
-from support import known_answer, shared
+from support import known_answer, shared, write_suite
 
 
 def same(first, second):
@@ -52,7 +57,9 @@ def test_a_failed_download_says_where_to_put_the_files(tmp_path, monkeypatch):
 def test_a_task_shows_every_image_once_under_one_permutation():
     task, (images, labels) = PermutedMnist(20).task(1), mnist.mnist(7)
     assert (task.train_x.shape, task.test_x.shape) == ((58_000, 1, 7, 7), (2000, 1, 7, 7))
-    pixels = (torch.cat([task.train_x, task.test_x]).flatten(1) * 255).round().to(torch.uint8).numpy()
+    x = torch.cat([task.train_x, task.test_x]).flatten(1)
+    pixels = (x * 255).round().to(torch.uint8).numpy()
+    assert torch.equal(x, torch.from_numpy(pixels) / 255)
     original = images.reshape(60_000, 49)
     # Each pixel has its own total over the data set, which tells where it went.
     totals = pixels.sum(0).tolist()
@@ -85,3 +92,29 @@ def test_slow_bits_change_only_between_tasks(flip):
     changed = torch.cat(slow).diff(dim=0).abs()
     assert changed.sum(0).min() > 0
     assert set(changed.sum(1).tolist()) == {1} if flip == "one" else 7 < changed.sum(1).mean() < 8
+
+
+def test_workers_fetch_a_dataset_once_between_them(tmp_path):
+    requested = []
+
+    class Mirror(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            requested.append(self.path)
+            time.sleep(1)  # Long enough for the other worker to want it too.
+            super().do_GET()
+
+    handler = functools.partial(Mirror, directory=shared("data", "MNIST", "raw"))
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        (tmp_path / "mirror.py").write_text(
+            "import cl_bench, torchvision\n"
+            f"torchvision.datasets.MNIST.mirrors = ['http://127.0.0.1:{server.server_port}/']\n"
+            "clbench_suites = cl_bench.hookimpl(lambda: {})\n"
+        )
+        learners = [{"name": f"knn-{k}", "use": "knn", "k": k, "engine": "torch"} for k in (1, 2)]
+        stream = {"use": "permuted-mnist", "size": 28, "tasks": 1, "train_size": 50, "test_size": 5}
+        suite = write_suite(tmp_path, learners, stream, plugins=["mirror.py"])
+        results = cl_bench.run(suite, out=tmp_path / "out", data_dir=tmp_path / "data", jobs=2)
+        server.shutdown()
+    assert results.leaderboard["rank"].notna().tolist() == [True, True]
+    assert len(requested) == len(set(requested)) == 4

@@ -1,12 +1,12 @@
 """Training speed on one thread: `python tests/speed/benchmark.py [ROW...]`, on idle cores.
 
-Each row of the paper's suite is timed against the plain loop, in turns, and the medians are compared.
+Each row of the paper's suite is timed against the plain loop, in turns, and the fastest turns are compared:
+other work on the machine only ever adds time.
 """
 
 import contextlib
 import io
 import itertools
-import statistics
 import sys
 import tempfile
 import time
@@ -163,7 +163,7 @@ def main(wanted):
             peers = PEERS if label in PEER_TARGETS else {}
             rivals = [contest.ours, contest.plain, *(partial(contest.peer, **PEERS[name]) for name in peers)]
             turns = [[rival() for rival in rivals] for _ in range(TURNS + 1)][1:]  # The first fills the buffers.
-            ours, theirs, *peer_times = map(statistics.median, zip(*turns, strict=True))
+            ours, theirs, *peer_times = map(min, zip(*turns, strict=True))
             limit = best_matrix_rate() if label in LIMIT_TARGETS else None
         ratio, target = theirs / ours, TARGETS[label]
         print(f"| {label} | {theirs * 1e3:.3g} | {ours * 1e3:.3g} | {ratio:.3g}x | {target}x |", end="")

@@ -16,6 +16,7 @@ Function = TypeVar("Function", bound=Callable)
 Floats = Annotated[np.ndarray, types.float32[::1]]
 Doubles = Annotated[np.ndarray, types.float64[::1]]
 Integers = Annotated[np.ndarray, types.int64[::1]]
+Pixels = Annotated[np.ndarray, types.Array(types.uint8, 2, "C", readonly=True)]
 Table = Annotated[np.ndarray, types.int64[:, ::1]]
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, np.float32: types.float32}

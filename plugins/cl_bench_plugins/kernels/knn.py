@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from cl_bench_plugins.kernels.batchwise import predict_then_learn
 from cl_bench_plugins.kernels.compiler import Table, kernel
 from cl_bench_plugins.kernels.matrix import Matrix, fill, row
 from cl_bench_plugins.kernels.memory import Workspace
@@ -19,10 +18,14 @@ ENGINE = "numba"
 def learn_block(
     learner: "NearestNeighbours", x: torch.Tensor, y: torch.Tensor, batch_size: int, predict: bool
 ) -> torch.Tensor | None:
-    if predict:
-        return predict_then_learn(learner, x, y, batch_size)
-    learner.learn(x, y)
-    return None
+    if not predict:
+        learner.learn(x, y)
+        return None
+    predictions = []
+    for batch_x, batch_y in zip(x.split(batch_size), y.split(batch_size), strict=True):
+        predictions.append(learner.predict(batch_x))
+        learner.learn(batch_x, batch_y)
+    return torch.cat(predictions)
 
 
 def nearest(x: torch.Tensor, support_x: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:

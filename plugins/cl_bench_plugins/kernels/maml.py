@@ -10,15 +10,14 @@ import numpy as np
 import torch
 
 from cl_bench_plugins.kernels import dense
-from cl_bench_plugins.kernels.batchwise import predict_then_learn
 from cl_bench_plugins.kernels.blas import multiply, multiply_add, product
-from cl_bench_plugins.kernels.compiler import Table, helper, kernel
+from cl_bench_plugins.kernels.compiler import Integers, Table, helper, kernel
 from cl_bench_plugins.kernels.dense import RELU, Network, units, without_bias
 from cl_bench_plugins.kernels.matrix import Matrix, copy, fill, pick, row, rows, span, transposed
 from cl_bench_plugins.kernels.memory import Layout, Workspace, borrowed, check_block
 from cl_bench_plugins.kernels.optimizers import Optimizer, step
 from cl_bench_plugins.kernels.softmax import loss_gradient, softmax, through_softmax
-from cl_bench_plugins.learners.buffer import label_vectors
+from cl_bench_plugins.learners.buffer import Buffer, label_vectors
 
 if TYPE_CHECKING:
     from cl_bench_plugins.learners.maml import Maml
@@ -39,33 +38,33 @@ class Adaptation(NamedTuple):
     has_classes: bool
 
 
+class Online(NamedTuple):
+    """For predicting each batch before it is learned."""
+
+    x: Matrix  # The latest examples seen, followed by the block.
+    labels: Matrix
+    predictions: Matrix  # It has no rows if they are not wanted.
+    batch_size: int
+
+
 def learn_block(
     learner: "Maml", x: torch.Tensor, y: torch.Tensor, batch_size: int, predict: bool
 ) -> torch.Tensor | None:
     check_block(learner.problem, x, y, batch_size)
-    if predict:
-        return predict_then_learn(learner, x, y, batch_size)
-    buffer = learner.buffer
-    learner.recent.add(x, y)
+    predictions = torch.empty(len(x) if predict else 0, learner.problem.outputs)
     kept, due = learner.toss_coins(len(x))
-    new_x, new_y = x[torch.from_numpy(kept)].flatten(1), y[torch.from_numpy(kept)]
+    new_x, new_y = x[torch.from_numpy(kept)], y[torch.from_numpy(kept)]
     # Positions count through the history: the buffer, followed by the examples that this block adds to it.
-    ends = (len(buffer) + np.cumsum(kept))[due]
-    sizes = [(end, min(end, buffer.capacity)) for end in ends.tolist()]
-    runs = [end - stored + learner.random_runs(stored)[:, 0] for end, stored in sizes if stored >= learner.updates_from]
-    if runs:
-        old_x, old_y = buffer.latest(len(buffer))
-        labels = label_vectors(learner.problem, torch.cat([old_y, new_y]))
-        _run_updates(learner, torch.cat([old_x, new_x]), labels, np.array(runs, np.int64))
-    buffer.add(new_x, new_y)
-    return None
-
-
-def _run_updates(learner: "Maml", history: torch.Tensor, labels: torch.Tensor, runs: Table) -> None:
-    count = max(learner.support_size, learner.queries)
+    ends = len(learner.buffer) + np.cumsum(kept)
+    sizes = np.minimum(ends, learner.buffer.capacity)
+    triggers = np.flatnonzero(due & (sizes >= learner.updates_from)).astype(np.int64)
+    runs = [ends[i] - sizes[i] + learner.random_runs(int(sizes[i]))[:, 0] for i in triggers]
     with Workspace() as workspace:
         layout = Layout.of_mlp(learner.net, workspace)
+        history = _followed_by(learner, learner.buffer, new_x, new_y, workspace)
+        seen = _followed_by(learner, learner.recent, x[: len(predictions)], y[: len(predictions)], workspace)
         with borrowed(layout, learner.optimizer) as optimizer:
+            count = max(learner.support_size, learner.queries, min(batch_size, len(predictions)))
             *copies, tangent = (
                 workspace.network(layout.table(weights), count, RELU, keeps_outputs=True, keeps_deltas=True)
                 for weights in (optimizer.weights, *(layout.blank() for _ in range(learner.inner_steps + 1)))
@@ -75,14 +74,25 @@ def _run_updates(learner: "Maml", history: torch.Tensor, labels: torch.Tensor, r
                 Network(weights, outputs, deltas, RELU),
                 tangent,
                 layout.table(optimizer.gradient),
-                workspace.with_ones(history),
-                workspace.hold(labels),
+                *history,
                 learner.support_size,
                 learner.queries,
                 float(learner.inner_lr),
                 learner.problem.kind == "classification",
             )
-            _train(adaptation, runs, optimizer)
+            online = Online(*seen, workspace.hold(predictions), batch_size)
+            _train(adaptation, online, triggers, np.array(runs, np.int64).reshape(-1, learner.parts), optimizer)
+    learner.recent.add(x, y)
+    learner.buffer.add(new_x, new_y)
+    return predictions if predict else None
+
+
+def _followed_by(
+    learner: "Maml", buffer: Buffer, x: torch.Tensor, y: torch.Tensor, workspace: Workspace
+) -> tuple[Matrix, Matrix]:
+    old_x, old_y = buffer.latest(len(buffer))
+    labels = label_vectors(learner.problem, torch.cat([old_y, y]))
+    return workspace.with_ones(torch.cat([old_x, x.flatten(1)])), workspace.hold(labels)
 
 
 @helper
@@ -92,11 +102,26 @@ def _copy_at(work: Adaptation, inner_step: int) -> Network:
 
 
 @helper
-def _gradient(work: Adaptation, net: Network, start: int, stop: int, into: Table, scale: np.float32, add: bool) -> None:
-    x = rows(work.x, start, stop)
-    labels = rows(work.labels, start, stop)
+def _inner_steps(work: Adaptation) -> int:
+    return len(work.copies.weights) // len(work.gradients) - 1
+
+
+@helper
+def _set_error(work: Adaptation, net: Network, x: Matrix, labels: Matrix) -> None:
     loss_gradient(dense.forward(net, x), labels, work.has_classes, x.rows, dense.last_delta(net, x.rows))
-    dense.backward(net, x, into, scale, add)
+
+
+@helper
+def _adapt(work: Adaptation, x: Matrix, labels: Matrix) -> Network:
+    """Equation 3. Each copy on the way keeps its passes."""
+    steps = _inner_steps(work) if x.rows else 0
+    for inner_step in range(steps):
+        net, adapted = _copy_at(work, inner_step), _copy_at(work, inner_step + 1)
+        for layer in range(len(net.weights)):
+            copy(pick(net.weights, layer), pick(adapted.weights, layer))
+        _set_error(work, net, x, labels)
+        dense.backward(net, x, adapted.weights, f32(-work.inner_lr), True)
+    return _copy_at(work, steps)
 
 
 @helper
@@ -136,26 +161,36 @@ def _carry_back(work: Adaptation, net: Network, x: Matrix) -> None:
         product(transposed(dense.layer_input(net, x, layer)), change, own, rate, True)
 
 
+@helper
+def _meta_gradient(work: Adaptation, starts: Integers) -> None:
+    for layer in range(len(work.gradients)):
+        fill(pick(work.gradients, layer), f32(0))
+    for part in range(len(starts)):
+        start, split = starts[part], starts[part] + work.support
+        support, queries = rows(work.x, start, split), rows(work.x, split, split + work.queries)
+        adapted = _adapt(work, support, rows(work.labels, start, split))
+        _set_error(work, adapted, queries, rows(work.labels, split, split + work.queries))
+        dense.backward(adapted, queries, work.tangent.weights, f32(1 / len(starts)), False)
+        for inner_step in range(_inner_steps(work) - 1, -1, -1):
+            _carry_back(work, _copy_at(work, inner_step), support)
+        for layer in range(len(work.gradients)):
+            total, share = pick(work.gradients, layer), row(pick(work.tangent.weights, layer), 0)
+            for j in range(span(total)):
+                row(total, 0)[j] += share[j]
+
+
 @kernel
-def _train(work: Adaptation, runs: Table, optimizer: Optimizer) -> None:
-    depth, parts = len(work.gradients), runs.shape[1]
-    inner_steps = len(work.copies.weights) // depth - 1
-    for update in range(len(runs)):
-        for layer in range(depth):
-            fill(pick(work.gradients, layer), f32(0))
-        for part in range(parts):
-            start, split = runs[update, part], runs[update, part] + work.support
-            for inner_step in range(inner_steps):
-                net, adapted = _copy_at(work, inner_step), _copy_at(work, inner_step + 1)
-                for layer in range(depth):
-                    copy(pick(net.weights, layer), pick(adapted.weights, layer))
-                _gradient(work, net, start, split, adapted.weights, f32(-work.inner_lr), True)
-            adapted = _copy_at(work, inner_steps)
-            _gradient(work, adapted, split, split + work.queries, work.tangent.weights, f32(1 / parts), False)
-            for inner_step in range(inner_steps - 1, -1, -1):
-                _carry_back(work, _copy_at(work, inner_step), rows(work.x, start, split))
-            for layer in range(depth):
-                total, share = pick(work.gradients, layer), row(pick(work.tangent.weights, layer), 0)
-                for j in range(span(total)):
-                    row(total, 0)[j] += share[j]
-        step(optimizer)
+def _train(work: Adaptation, online: Online, triggers: Integers, runs: Table, optimizer: Optimizer) -> None:
+    """`triggers` gives the example that each update follows, and `runs` where its parts' runs start."""
+    wanted, predicted = online.predictions.rows, 0
+    earlier = online.x.rows - wanted
+    for update in range(len(runs) + 1):
+        while predicted < wanted and (update == len(runs) or predicted <= triggers[update]):
+            start, stop = earlier + predicted, earlier + min(predicted + online.batch_size, wanted)
+            recent = max(0, start - work.support)
+            adapted = _adapt(work, rows(online.x, recent, start), rows(online.labels, recent, start))
+            copy(dense.forward(adapted, rows(online.x, start, stop)), rows(online.predictions, predicted, wanted))
+            predicted = stop - earlier
+        if update < len(runs):
+            _meta_gradient(work, runs[update])
+            step(optimizer)

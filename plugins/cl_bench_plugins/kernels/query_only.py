@@ -19,6 +19,7 @@ from cl_bench_plugins.kernels.matrix import FLOAT_BYTES, Matrix, columns, copy, 
 from cl_bench_plugins.kernels.memory import Layout, Workspace, borrowed
 from cl_bench_plugins.kernels.optimizers import Optimizer, step
 from cl_bench_plugins.kernels.softmax import loss_gradient, softmax, through_softmax
+from cl_bench_plugins.learners.chunks import join, split
 
 if TYPE_CHECKING:
     from cl_bench_plugins.learners.query_only import QueryOnly
@@ -73,10 +74,8 @@ def learn_block(
 
 
 def infer(learner: "QueryOnly", x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-    chunks = x.split(max(1, _SCORES_AT_ONCE // len(support_x)))
-    return torch.cat(
-        [learner.weigh(scores[..., 0], labels) for scores in _pairs(learner, chunks, support_x, labels, 0)]
-    )
+    scores = _pairs(learner, split(x, support_x, _SCORES_AT_ONCE), support_x, labels, 0)
+    return join((learner.weigh(chunk[..., 0], labels) for chunk in scores), len(x))
 
 
 def pair_features(

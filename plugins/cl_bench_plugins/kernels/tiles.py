@@ -20,6 +20,7 @@ from cl_bench_plugins.kernels.matrix import Matrix, columns, pointer, row, rows
 LANES = 8
 _PANEL_WIDTH, _PANEL_DEPTH = 3 * LANES, 208  # A panel takes 20 KB of the first-level cache.
 _FEW_ROWS = 32
+_BAND_ROWS = 256  # So many rows of the left operand stay in the second-level cache from panel to panel.
 _LARGEST_LEFT_OPERAND = 2**17
 
 _FEATURES = binding.get_host_cpu_features()
@@ -155,7 +156,7 @@ def _copy_panel(b: Matrix, panel: Matrix) -> None:
 
 
 @helper
-def tiled_product(a: Matrix, b: Matrix, out: Matrix, finish: Finish) -> None:
+def _band_product(a: Matrix, b: Matrix, out: Matrix, finish: Finish) -> None:
     panel = Matrix(_panel_on_stack(), _PANEL_DEPTH, _PANEL_WIDTH, _PANEL_WIDTH, 1)
     depth = -(-a.columns // -(-a.columns // _PANEL_DEPTH))  # In equal parts.
     for k in range(0, a.columns, depth):
@@ -176,3 +177,10 @@ def tiled_product(a: Matrix, b: Matrix, out: Matrix, finish: Finish) -> None:
             else:
                 for i in range(0, out.rows, 8):
                     _narrow_tile(rows(left, i, out.rows), right, rows(strip, i, out.rows), now)
+
+
+@helper
+def tiled_product(a: Matrix, b: Matrix, out: Matrix, finish: Finish) -> None:
+    for start in range(0, out.rows, _BAND_ROWS):
+        stop = min(start + _BAND_ROWS, out.rows)
+        _band_product(rows(a, start, stop), b, rows(out, start, stop), finish)

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 import cl_bench
+from cl_bench_plugins.learners.chunks import join, split
 from cl_bench_plugins.learners.in_context import InContextLearner, Support
 from cl_bench_plugins.learners.parameters import Engine, Rate
 
@@ -78,7 +79,7 @@ class Attention(InContextLearner):
     def infer(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if self.kernel:
             return self.read_out(*self.last_layer_inputs(x, support_x, labels), *self.value_parameters())
-        return torch.cat([self.attend(chunk, support_x, labels) for chunk in _chunks(x, support_x)])
+        return join((self.attend(chunk, support_x, labels) for chunk in split(x, support_x, TOKENS_AT_ONCE)), len(x))
 
     def final_layer(self, x: torch.Tensor, support: Support | None) -> tuple[tuple[torch.Tensor, ...], Callable]:
         token, mixture = self.last_layer_inputs(x.flatten(1), *self.flat_support(support))
@@ -88,12 +89,11 @@ class Attention(InContextLearner):
         """Each query's token as it enters the last layer, and the mixture of tokens that it attends to there."""
         if self.kernel:
             return self.kernel.last_layer_inputs(self, x, support_x, labels)
-        tokens, mixtures = [], []
-        for chunk in _chunks(x, support_x):
-            z = self.net[:-1](self.tokens(chunk, support_x, labels))
-            tokens.append(z[:, -1].clone())
-            mixtures.append((self.layers[-1].weights(z)[:, -1:] @ z)[:, 0])
-        return torch.cat(tokens), torch.cat(mixtures)
+        entering = (
+            self.net[:-1](self.tokens(chunk, support_x, labels)) for chunk in split(x, support_x, TOKENS_AT_ONCE)
+        )
+        both = join((torch.cat([z[:, -1:], self.layers[-1].weights(z)[:, -1:] @ z], dim=1) for z in entering), len(x))
+        return both[:, 0], both[:, 1]
 
     def value_parameters(self) -> tuple[torch.Tensor, torch.Tensor]:
         return self.layers[-1].value.weight, self.layers[-1].value.bias
@@ -104,7 +104,3 @@ class Attention(InContextLearner):
         """Attention weights sum to 1, so the value projection can follow the mixing."""
         slots = slice(self.problem.inputs, None)
         return token[:, slots] + functional.linear(mixture, weight[slots], bias[slots])
-
-
-def _chunks(x: torch.Tensor, support_x: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    return x.split(max(1, TOKENS_AT_ONCE // len(support_x)))

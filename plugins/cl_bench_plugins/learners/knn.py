@@ -7,6 +7,7 @@ from pydantic import PositiveInt
 
 import cl_bench
 from cl_bench_plugins.learners.buffer import Buffer, label_vectors
+from cl_bench_plugins.learners.chunks import join, split
 from cl_bench_plugins.learners.engine import WithKernel
 from cl_bench_plugins.learners.parameters import Engine, Rate
 
@@ -49,12 +50,14 @@ class NearestNeighbours(WithKernel):
         if not len(support_x):
             return x.new_zeros(len(x), self.problem.outputs)
         newest_first, labels = support_x.flatten(1).flip(0), label_vectors(self.problem, support_y).flip(0)
-        predictions = []
-        for chunk in x.flatten(1).split(max(1, DISTANCES_AT_ONCE // len(labels))):
-            distances, neighbours = (self.kernel.nearest if self.kernel else nearest)(chunk, newest_first, self.k)
-            weights = self.weigh(distances)
-            predictions.append((weights[..., None] * labels[neighbours]).sum(1) / weights.sum(1, keepdim=True))  # (7)
-        return torch.cat(predictions)
+        chunks = split(x.flatten(1), support_x, DISTANCES_AT_ONCE)
+        return join((self.weighted_mean(chunk, newest_first, labels) for chunk in chunks), len(x))
+
+    def weighted_mean(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        """Equation 7."""
+        distances, neighbours = (self.kernel.nearest if self.kernel else nearest)(x, support_x, self.k)
+        weights = self.weigh(distances)
+        return (weights[..., None] * labels[neighbours]).sum(1) / weights.sum(1, keepdim=True)
 
     def weigh(self, distances: torch.Tensor) -> torch.Tensor:
         least = distances[:, :1]

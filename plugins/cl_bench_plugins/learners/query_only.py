@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from torch.nn import functional
 
 import cl_bench
+from cl_bench_plugins.learners.chunks import join, split
 from cl_bench_plugins.learners.in_context import InContextLearner, Support
 from cl_bench_plugins.learners.parameters import Engine, Hidden, Init, Rate
 
@@ -74,27 +75,23 @@ class QueryOnly(InContextLearner):
     def infer(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         if self.kernel:
             return self.kernel.infer(self, x, support_x, labels)
-        return torch.cat([self.attend(chunk, support_x, labels) for chunk in _chunks(x, support_x)])
+        return join((self.attend(chunk, support_x, labels) for chunk in split(x, support_x, PAIRS_AT_ONCE)), len(x))
 
     def final_layer(self, x: torch.Tensor, support: Support | None) -> tuple[tuple[torch.Tensor, ...], Callable]:
         support_x, labels = self.flat_support(support)
         parameters = tuple(self.scorer[-1].parameters())
         features = self.pair_features(x.flatten(1), support_x, labels)
         if self.softmax:
-            h = torch.cat(list(features))
+            h = join(features, len(x))
             return parameters, lambda weight, bias: self.weigh(functional.linear(h, weight, bias)[..., 0], labels)
         # Raw scores are linear in the features, so the sum over the support can come first. That saves gigabytes.
-        summed = torch.cat([labels.T @ h for h in features])
+        summed = join((labels.T @ h for h in features), len(x))
         return parameters, lambda weight, bias: summed @ weight[0] + bias * labels.sum(0)
 
     def pair_features(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> Iterator[torch.Tensor]:
         """The scorer's last hidden layer as `(queries, support, width)`, for a few queries at a time."""
         if self.kernel:
-            yield from self.kernel.pair_features(self, _chunks(x, support_x), support_x, labels)
+            yield from self.kernel.pair_features(self, split(x, support_x, PAIRS_AT_ONCE), support_x, labels)
             return
-        for chunk in _chunks(x, support_x):
+        for chunk in split(x, support_x, PAIRS_AT_ONCE):
             yield self.scorer[:-1](self.pairs(chunk, support_x, labels)).unflatten(0, (len(chunk), -1))
-
-
-def _chunks(x: torch.Tensor, support_x: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    return x.split(max(1, PAIRS_AT_ONCE // len(support_x)))

@@ -1,14 +1,14 @@
 """The effective rank of the final layer's Hessian."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 import cl_bench
 
-_ROWS_AT_ONCE = 32
+_ROWS_AT_ONCE = 8  # Each may copy all that the learner's function has captured.
 _LARGEST_HESSIAN = 12_000  # Rows; the matrix alone then takes 1.2 GB.
 
 
@@ -25,6 +25,9 @@ class EffectiveRank(cl_bench.Metric):
     when = "start"
     role = "diagnostic"
     needs_held_out = True
+
+    def better(self, problem: cl_bench.Problem) -> Literal["higher"]:
+        return "higher"
 
     def unit(self, problem: cl_bench.Problem) -> str:
         return "effective rank"

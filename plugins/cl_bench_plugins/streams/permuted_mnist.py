@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 import cl_bench
+from cl_bench_plugins.kernels.pixels import permuted_images
 from cl_bench_plugins.streams.mnist import IMAGES, mnist
 
 
@@ -45,7 +46,7 @@ class PermutedMnist(cl_bench.Stream):
         permutation, order = rng.permutation(self.problem.inputs), rng.permutation(IMAGES)
 
         def examples(chosen: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-            x = torch.from_numpy(self.pixels.take(chosen, axis=0).take(permutation, axis=1)).float().div_(255)
+            x = permuted_images(self.pixels, chosen, permutation)
             return x.view(len(chosen), *self.problem.input_shape), torch.from_numpy(self.labels[chosen]).long()
 
         return cl_bench.Task(*examples(order[: self.train_size]), *examples(order[IMAGES - self.test_size :]))
