@@ -1,6 +1,7 @@
 """cl-bench from Python."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -45,7 +46,7 @@ def run(
     benchmark: str | Iterable[str] = (),
     learner: str | Iterable[str] = (),
     plugin: StrPath | Iterable[StrPath] = (),
-    set: str | Iterable[str] = (),
+    set: str | Iterable[str] | Mapping[str, Any] = (),
     rerun: str | Iterable[str] = (),
     debug: bool = False,
     jobs: int | None = None,
@@ -70,7 +71,7 @@ def run(
         benchmarks=_several(benchmark),
         learners=_several(learner),
         plugins=tuple(map(Path, _several(plugin))),
-        overrides=_several(set),
+        overrides=_several([f"{k}={json.dumps(v)}" for k, v in set.items()] if isinstance(set, Mapping) else set),
         rerun=_several(rerun),
         debug=debug,
         jobs=jobs,

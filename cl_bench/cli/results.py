@@ -28,7 +28,9 @@ class Format(enum.StrEnum):
 
 def leaderboard(
     folders: Folders,
-    format: Annotated[Format, Option(help="How to write it.")] = Format.table,
+    format: Annotated[
+        Format, Option(metavar="NAME", help="table (the default), md or csv.", show_default=False)
+    ] = Format.table,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write it here, not to standard output.")] = None,
     at: Annotated[int | None, Option(metavar="TASK", min=1, help="Rank at this horizon.")] = None,
     with_published: WithPublished = False,
@@ -100,11 +102,15 @@ def _boards(folders: list[Path], at: int | None = None, with_published: bool = F
     from cl_bench.records import merge
 
     say = Messages().say
-    collection = merge.collect(folders, say)
+    found = [path for folder in folders for path in merge.results_folders(folder)]
+    # Published records that are named beside local ones yield to them, as they do with --with-published.
+    local = [path for path in found if not merge.is_published(path)] or found
+    collection = merge.collect(local, say)
     if not collection.records:
         raise InputError("none of these records can be read")
-    if with_published:
-        collection = merge.with_published(collection, [record.row.suite for record in collection.records], say)
+    named = [record for path in found if path not in local for record in merge.read_folder(path, say)]
+    suites = [record.row.suite for record in (*named, *(collection.records if with_published else ()))]
+    collection = merge.with_published(collection, suites, say)
     return rank(collection, at)
 
 

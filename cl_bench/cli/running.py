@@ -17,7 +17,7 @@ WithPublished = Annotated[bool, Option("--with-published", help="Rank among the 
 def run(
     suite: Annotated[str, Argument(metavar="SUITE", help="A suite file, or the name of an installed suite.")],
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="The results folder. Default: results/<suite name>.")
+        Path | None, Option(metavar="DIR", help="The results folder. Default: results/ and the suite's name.")
     ] = None,
     tasks: Annotated[int | None, Option(metavar="N", help="Cap every horizon at N tasks.")] = None,
     seeds: Annotated[str | None, Option(metavar="20,30", help="Use these seeds in place of the suite's.")] = None,

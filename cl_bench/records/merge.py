@@ -91,7 +91,7 @@ def with_published(local: Collection, suites: Iterable[str], say: Say) -> Collec
     added: dict[RowRun, Record] = {}
     superseded: set[str] = set()
     for suite in dict.fromkeys(suites):
-        records = read_folder(Path(str(files("cl_bench_published"))) / file_name(suite), say)
+        records = read_folder(_published_root() / file_name(suite), say)
         if not records:
             say(f"No records are published for the suite {suite!r}.")
         superseded |= {record.run for record in records} & started
@@ -99,6 +99,19 @@ def with_published(local: Collection, suites: Iterable[str], say: Say) -> Collec
     kept = [record for record in local.records if row_run(record) not in added]
     superseding = {row_run(record) for record in kept if record.run in superseded}
     return Collection([*kept, *added.values()], set(added), superseding)
+
+
+def is_published(folder: Path) -> bool:
+    """Whether it holds exactly the records that ship with cl-bench for some suite, as a clone's `leaderboard/` does."""
+    own = record_files(folder / RECORDS)
+    for shipped in (record_files(suite / RECORDS) for suite in _published_root().iterdir()):
+        if own and [path.name for path in own] == [path.name for path in shipped]:
+            return all(a.read_bytes().split() == b.read_bytes().split() for a, b in zip(own, shipped, strict=True))
+    return False
+
+
+def _published_root() -> Path:
+    return Path(str(files("cl_bench_published")))
 
 
 def _combined(first: Record, second: Record) -> Record:

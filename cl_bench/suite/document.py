@@ -62,9 +62,7 @@ def read_text(path: Path) -> str:
 
 
 def parse_document(text: str, source: str) -> Document:
-    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    # Editors leave unseen tabs at the ends of lines, and web pages indent with no-break spaces.
-    lines = [_plain_indent(line.rstrip(" \t\u00a0")) for line in lines]
+    lines = [_plain_spaces(line) for line in re.split(r"\r\n?|\n", text)]
     text = "\n".join(lines).rstrip("\x1a\n") + "\n"
     if brackets := re.search(r"(?:[\[{]\s*+){200}", text):  # The parser would take seconds to find these too deep.
         line = text.count("\n", 0, brackets.start()) + 1
@@ -100,9 +98,9 @@ def _decode(data: bytes, path: Path) -> str:
     raise InputError(f"{path}:1: cannot tell the file's encoding. Save it as UTF-8.")
 
 
-def _plain_indent(line: str) -> str:
-    content = line.lstrip(" \u00a0")
-    return " " * (len(line) - len(content)) + content
+def _plain_spaces(line: str) -> str:
+    """Editors leave unseen tabs at the ends of lines, and web pages put no-break spaces where YAML needs spaces."""
+    return re.sub(r"(?:^|(?<=[-:,]))[ \u00a0]+", lambda spaces: " " * len(spaces[0]), line.rstrip(" \t\u00a0"))
 
 
 def _syntax_message(error: MarkedYAMLError, lines: list[str], source: str) -> str:

@@ -18,7 +18,7 @@ from cl_bench.board.terminal import print_boards
 from cl_bench.records import merge
 from cl_bench.records.folder import Folder
 from cl_bench.records.model import Component, Failure, Measurements, Record, Row, Schedule, Series
-from support import clbench
+from support import ROOT, clbench
 
 EVERY_TASK = Schedule()
 
@@ -155,6 +155,17 @@ def test_a_local_record_wins_over_a_published_one_with_a_note(tmp_path, monkeypa
         ("b", "published"),
     ]
     assert cell(board).mean == 0.7
+
+
+def test_a_published_folder_named_beside_a_local_one_yields_too(tmp_path):
+    published = ROOT / "leaderboard" / "paper"
+    theirs = next(found for found in merge.read_folder(published, print) if found.row.label == "scr/bp")
+    other = {"": Series(tasks=[1], values=[123.0])}
+    mine = theirs.replace(tasks=1, measurements={k: m.replace(series=other) for k, m in theirs.measurements.items()})
+    lines = clbench("leaderboard", published, write(tmp_path, [mine]), "--at", 1, "--format", "csv").stdout.splitlines()
+    (line,) = (line for line in lines if line.startswith("scr,bp,forward,"))
+    assert ",123.0," in line
+    assert line.endswith("local run in place of the published one")
 
 
 def test_a_curve_is_the_mean_and_deviation_over_seeds():

@@ -59,7 +59,7 @@ def rows_of(tmp_path, text, **options):
         *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")),
         codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
         *(CLEAN.replace("\n", ending) for ending in ("\r\n", "\r", " \t\n", "\n\n")),
-        CLEAN.replace("  ", "\u00a0\u00a0"),
+        CLEAN.replace(" ", "\u00a0"),
         CLEAN.replace("é", "e\u0301"),
         CLEAN.rstrip(),
         WITH_ANCHORS,

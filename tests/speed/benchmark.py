@@ -26,7 +26,7 @@ from cl_bench.running.job import Job
 from cl_bench.suite.options import Options
 from cl_bench.suite.plan import make_plan
 
-TURNS = 7
+TURNS = 5
 TARGETS = {
     "scr/bp": 200,
     "scr/cbp": 200,

@@ -56,7 +56,7 @@ def first_leaderboard(folder):
 
 def growth(folder):
     """Each length is run afresh. A task's time is taken from the wall clock, so the harness counts too."""
-    for row in ("scr/bp", "scr/attention", "permuted-mnist/knn-200"):
+    for row in ("scr/bp", "scr/maml", "permuted-mnist/knn-200"):
         ends = {}
         for tasks in (1, 100, 1000):
             out = folder / f"{row.replace('/', '-')}-{tasks}"
