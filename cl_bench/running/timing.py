@@ -10,6 +10,7 @@ from cl_bench.running.measuring import RunContext
 from cl_bench.running.tasks import Tasks
 
 _LATE_TASK = 10  # Late enough for metrics that look back to have something to measure.
+_FIRST_HELD_OUT = 50  # With fewer, the slope between two timings is mostly noise.
 
 
 def time_training(loop: Loop, seconds: float) -> float:
@@ -38,7 +39,7 @@ def time_evaluation(loop: Loop, seconds: float) -> float:
     held_out = len(loop.tasks[t].test_x)
     gauges = [gauge for gauge in loop.gauges.values() if not gauge.metric.needs_predictions]
     timings: list[tuple[int, float]] = []
-    count = min(8, held_out)
+    count = min(_FIRST_HELD_OUT, held_out)
     while True:
         started = time.perf_counter()
         loop.measure(gauges, RunContext(_Shortened(loop.tasks, count), loop.subject, t, None))
