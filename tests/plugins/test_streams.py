@@ -2,10 +2,12 @@ import functools
 import http.server
 import threading
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
+from torchvision.datasets.utils import download_url
 
 import cl_bench
 from cl_bench_plugins.streams import mnist
@@ -106,6 +108,10 @@ def test_workers_fetch_a_dataset_once_between_them(tmp_path):
     handler = functools.partial(Mirror, directory=shared("data", "MNIST", "raw"))
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
+        # torchvision asks more than once in a single download, to follow redirects.
+        download_url(f"http://127.0.0.1:{server.server_port}/t10k-labels-idx1-ubyte.gz", tmp_path / "alone")
+        requests_in_a_download = len(requested)
+        requested.clear()
         (tmp_path / "mirror.py").write_text(
             "import cl_bench, torchvision\n"
             f"torchvision.datasets.MNIST.mirrors = ['http://127.0.0.1:{server.server_port}/']\n"
@@ -117,4 +123,4 @@ def test_workers_fetch_a_dataset_once_between_them(tmp_path):
         results = cl_bench.run(suite, out=tmp_path / "out", data_dir=tmp_path / "data", jobs=2)
         server.shutdown()
     assert results.leaderboard["rank"].notna().tolist() == [True, True]
-    assert len(requested) == len(set(requested)) == 4
+    assert list(Counter(requested).values()) == [requests_in_a_download] * 4
