@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import nn
 
-from cl_bench.errors import unknown
+from cl_bench.errors import NotApplicable, unknown
 from cl_bench.interfaces.problem import Problem
 
 # Each activation's module, and its gain for Kaiming initialisation.
@@ -20,12 +20,21 @@ _ACTIVATIONS: dict[str, tuple[type[nn.Module], float]] = {
     "linear": (nn.Identity, 1.0),
 }
 _INITS = ("xavier", "kaiming")
+_KERNEL = 5
 
 
 def network(
-    problem: Problem, seed: int, hidden: Sequence[int] = (100, 100), activation: str = "relu", init: str = "xavier"
+    problem: Problem,
+    seed: int,
+    hidden: Sequence[int] = (100, 100),
+    activation: str = "relu",
+    init: str = "xavier",
+    channels: Sequence[int] = (),
 ) -> nn.Sequential:
     """An MLP on `problem.device`: `Flatten`, a `Linear` and an activation for each hidden layer, then a `Linear`.
+
+    For images, each of `channels` puts three modules in front: a 5x5 `Conv2d` that keeps the size, the activation,
+    and a 2x2 `MaxPool2d`.
 
     The weights depend on the arguments alone. Biases are zero. Weights are uniform within `sqrt(6 / (in + out))` for
     "xavier", and within `gain * sqrt(3 / in)` for "kaiming", where the output layer's gain is 1.
@@ -36,14 +45,34 @@ def network(
         raise ValueError(unknown("init", init, _INITS))
     activation_class, hidden_gain = _ACTIVATIONS[activation]
     generator = torch.Generator().manual_seed(seed)
-    modules: list[nn.Module] = [nn.Flatten()]
-    for depth, (fan_in, fan_out) in enumerate(itertools.pairwise([problem.inputs, *hidden, problem.outputs])):
-        is_hidden = depth < len(hidden)
-        gain = hidden_gain if is_hidden else 1.0
+
+    # Layers are made on the meta device, since a real one would draw from the global generator.
+    def initialised(layer: nn.Linear | nn.Conv2d, gain: float) -> nn.Module:
+        shape = layer.weight.shape
+        fan_in, fan_out = shape[1:].numel(), shape[0] * shape[2:].numel()
         bound = math.sqrt(6 / (fan_in + fan_out)) if init == "xavier" else gain * math.sqrt(3 / fan_in)
-        # Made on the meta device, since a real Linear would draw from the global generator.
-        layer = nn.Linear(fan_in, fan_out, device="meta")
-        layer.weight = nn.Parameter(torch.empty(fan_out, fan_in).uniform_(-bound, bound, generator=generator))
-        layer.bias = nn.Parameter(torch.zeros(fan_out))
-        modules += [layer, activation_class()] if is_hidden else [layer]
+        layer.weight = nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
+        layer.bias = nn.Parameter(torch.zeros(shape[0]))
+        return layer
+
+    widths = [_flattened_width(problem, channels), *hidden]
+    modules: list[nn.Module] = []
+    for before, after in itertools.pairwise([*problem.input_shape[:1], *channels]):
+        convolution = nn.Conv2d(before, after, _KERNEL, padding=_KERNEL // 2, device="meta")
+        modules += [initialised(convolution, hidden_gain), activation_class(), nn.MaxPool2d(2)]
+    modules.append(nn.Flatten())
+    for before, after in itertools.pairwise(widths):
+        modules += [initialised(nn.Linear(before, after, device="meta"), hidden_gain), activation_class()]
+    modules.append(initialised(nn.Linear(widths[-1], problem.outputs, device="meta"), gain=1.0))
     return nn.Sequential(*modules).to(problem.device)
+
+
+def _flattened_width(problem: Problem, channels: Sequence[int]) -> int:
+    if not channels:
+        return problem.inputs
+    if len(problem.input_shape) != 3:
+        raise NotApplicable(f"channels needs images, (channels, height, width), but inputs are {problem.input_shape}")
+    _, height, width = problem.input_shape
+    if min(height, width) < 2 ** len(channels):
+        raise NotApplicable(f"each of channels halves the image, and {height}x{width} is too small for {len(channels)}")
+    return channels[-1] * (height >> len(channels)) * (width >> len(channels))

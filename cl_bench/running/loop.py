@@ -1,12 +1,12 @@
 """The protocol: what happens in one task."""
 
 import math
-import time
 from collections.abc import Iterable
 
 import torch
 
 from cl_bench.records.model import REPORT, Measurements
+from cl_bench.running import clock
 from cl_bench.running.measuring import Gauge, Log, RunContext
 from cl_bench.running.subject import Subject
 from cl_bench.running.tasks import Tasks
@@ -53,11 +53,11 @@ class Loop:
                 self._report.add(t, 0, {str(key): value for key, value in self.subject.report().items()})
 
     def measure(self, gauges: Iterable[Gauge], context: RunContext, batch: int = 0) -> None:
-        started = time.perf_counter()
+        started = clock.seconds()
         for gauge in gauges:
             with self.subject.observed():
                 gauge.measure(context, batch)
-        self.evaluation_seconds += time.perf_counter() - started
+        self.evaluation_seconds += clock.seconds() - started
 
     def measurements(self) -> dict[str, Measurements]:
         logs = {identity: gauge.log for identity, gauge in self.gauges.items()} | {REPORT: self._report}

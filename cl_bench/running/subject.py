@@ -3,7 +3,6 @@
 import contextlib
 import math
 import random
-import time
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from cl_bench.errors import NotApplicable
 from cl_bench.interfaces.metric import FinalLayer, Support
 from cl_bench.interfaces.problem import Problem
+from cl_bench.running import clock
 from cl_bench.running.faults import BrokenContract, Diverged
 from cl_bench.running.randomness import preserved
 from cl_bench.state.common import GENERATORS
@@ -104,11 +104,11 @@ class Subject:
 
     @contextlib.contextmanager
     def _clock(self) -> Iterator[None]:
-        started = time.perf_counter()
+        started = clock.seconds()
         yield
         if self.problem.device.type == "cuda":
             torch.cuda.synchronize(self.problem.device)
-        self.train_seconds += time.perf_counter() - started
+        self.train_seconds += clock.seconds() - started
 
     def _checked(self, prediction: Any, count: int, method: str) -> torch.Tensor:
         if not isinstance(prediction, torch.Tensor):

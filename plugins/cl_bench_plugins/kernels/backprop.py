@@ -39,14 +39,15 @@ def learn_block(
     with Workspace() as workspace:
         layout = Layout.of_mlp(learner.net, workspace)
         with borrowed(layout, learner.optimizer) as optimizer:
-            _train(make_block(learner, layout, optimizer, workspace, x, y, batch_size, predictions), optimizer)
+            memory = layout.table(optimizer.weights), layout.table(optimizer.gradient)
+            _train(make_block(learner, *memory, workspace, x, y, batch_size, predictions), optimizer)
     return predictions if predict else None
 
 
 def make_block(
     learner: "Mlp",
-    layout: Layout,
-    optimizer: Optimizer,
+    weights: Table,
+    gradients: Table,
     workspace: Workspace,
     x: torch.Tensor,
     y: torch.Tensor,
@@ -55,14 +56,10 @@ def make_block(
 ) -> Block:
     check_block(learner.problem, x, y, batch_size)
     activation = dense.ACTIVATIONS.index(learner.activation)
-    net = workspace.network(
-        layout.table(optimizer.weights), min(batch_size, len(x)), activation, keeps_outputs=True, keeps_deltas=False
-    )
+    net = workspace.network(weights, min(batch_size, len(x)), activation, keeps_outputs=True, keeps_deltas=False)
     inputs, labels = workspace.with_ones(x.flatten(1)), workspace.hold(label_vectors(learner.problem, y))
     has_classes = learner.problem.kind == "classification"
-    return Block(
-        net, layout.table(optimizer.gradient), inputs, labels, workspace.hold(predictions), batch_size, has_classes
-    )
+    return Block(net, gradients, inputs, labels, workspace.hold(predictions), batch_size, has_classes)
 
 
 @helper

@@ -96,7 +96,8 @@ def _learn_piece(
         )
         tables = _corrections(BETA1, 1), _corrections(BETA2, 0.5), _corrections(learner.decay, 1)
         units = _gather_units(learner, layout)
-        block = make_block(learner, layout, optimizer, workspace, x, y, batch_size, predictions)
+        memory = layout.table(optimizer.weights), layout.table(optimizer.gradient)
+        block = make_block(learner, *memory, workspace, x, y, batch_size, predictions)
         used = _train(block, optimizer, Corrections(*tables, layout.blank(), layout.blank()), units, settings, draws)
         for flat, select in zip((weights, first, second, steps), selections, strict=True):
             layout.scatter(flat, select)
