@@ -11,7 +11,7 @@ from cl_bench.errors import InputError, NotApplicable
 from cl_bench.hooks import hookimpl
 
 if TYPE_CHECKING:
-    from cl_bench.api import Results, load, run
+    from cl_bench.api import Results, load, make_stream, run
     from cl_bench.interfaces.data import data_dir
     from cl_bench.interfaces.learner import Learner
     from cl_bench.interfaces.metric import Context, Metric
@@ -32,6 +32,7 @@ __all__ = [
     "data_dir",
     "hookimpl",
     "load",
+    "make_stream",
     "network",
     "run",
 ]
@@ -46,6 +47,7 @@ _HOMES = {
     "Task": "interfaces.stream",
     "data_dir": "interfaces.data",
     "load": "api",
+    "make_stream": "api",
     "network": "interfaces.networks",
     "run": "api",
 }

@@ -7,11 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pydantic_core import to_jsonable_python
+
 from cl_bench.board import rows
 from cl_bench.errors import InputError, unknown
 from cl_bench.messages import Messages
 from cl_bench.records.folder import Folder
 from cl_bench.records.merge import read_folder, results_folders
+from cl_bench.registry.catalog import Catalog
+from cl_bench.registry.components import constructor, resolve
+from cl_bench.registry.parameters import ParameterError
 from cl_bench.running.command import run_suite
 from cl_bench.running.forecast import print_forecast
 from cl_bench.running.job import Job
@@ -19,6 +24,8 @@ from cl_bench.suite.options import Options, parse_seeds, parse_shard
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from cl_bench.interfaces.stream import Stream
 
 StrPath = str | PathLike[str]
 
@@ -131,6 +138,16 @@ def load(
     plugins = tuple(map(Path, _several(plugin))) or tuple(recorded)
     data = None if data_dir is None else Path(data_dir)
     return load_learner(Job(record.row.replace(metrics={}), record.seed, plugins, "cpu", data), state)
+
+
+def make_stream(name: str, seed: int, /, *, plugin: StrPath | Iterable[StrPath] = (), **parameters: Any) -> "Stream":
+    """A registered stream, built from parameters as a suite would give them."""
+    catalog = Catalog(map(Path, _several(plugin)))
+    try:
+        component = resolve(catalog.find("stream", name), to_jsonable_python(parameters), {})
+    except ParameterError as error:
+        raise InputError(f"stream {name!r}: {error}") from None
+    return constructor(component, "stream", catalog)(seed)
 
 
 def _several(given: Any) -> tuple:

@@ -72,3 +72,5 @@ def _show_class(registration: Registration, console: Console) -> None:
         print_table(console, ["parameter", "default", "takes"], rows)
     else:
         console.out("It takes no parameters.")
+    if hasattr(cls, "describe"):
+        console.out(f"\n{cls.describe()}")

@@ -27,6 +27,7 @@ class Component(_Model):
     passed: list[str] = []  # The settings that are not left to the constructor's defaults.
     files: dict[str, str] = {}  # The digest of each file that a setting names.
     package: str = ""
+    source: str = ""  # The paper that its docstring cites.
     plugin: str | None = None
     error: str | None = None  # Why it could not be imported.
 
@@ -64,6 +65,7 @@ class Row(_Model):
     schedule: Schedule
     added_by_flag: bool = False
     overrides: list[str] = []
+    chosen: str = ""  # How the learner's settings were chosen: "paper", "default", "tuned on N" or "by hand".
 
     @property
     def label(self) -> str:

@@ -5,6 +5,7 @@ import functools
 import inspect
 import math
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,7 @@ def resolve(registration: Registration, given: Mapping[str, Any], folders: Mappi
         passed=sorted(distinctive),
         files=files,
         package=f"{registration.provider.name} {registration.provider.version}".strip(),
+        source=_cited(registration.load()),
         plugin=str(registration.provider.path) if registration.provider.path else None,
     )
 
@@ -69,6 +71,12 @@ def constructor(component: Component, kind: Kind, catalog: Catalog) -> functools
     cls = registration.load()
     passed = {name: component.settings[name] for name in component.passed}
     return functools.partial(cls, **signature_of(cls, kind).convert(passed))
+
+
+def _cited(cls: type) -> str:
+    """The paragraph of its docstring that begins "Source:"."""
+    found = re.search(r"^\s*Source:(.*?)(\n\s*\n|\Z)", cls.__doc__ or "", re.MULTILINE | re.DOTALL)
+    return " ".join(found[1].split()) if found else ""
 
 
 def _current_digest(path: Path) -> str | None:

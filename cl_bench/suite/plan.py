@@ -86,6 +86,7 @@ def make_plan(given: str | Path, options: Options) -> Plan:
         metrics = resolver.metrics(benchmark, place)
         for choice in (choice for choice in choices if choice.position[0] == index):
             entry_place = (*place, "learners", choice.position[1])
+            learner = resolver.resolve("learner", choice.entry, entry_place, choice)
             row = Row(
                 suite=name,
                 benchmark=benchmark.title,
@@ -93,12 +94,13 @@ def make_plan(given: str | Path, options: Options) -> Plan:
                 position=choice.position,
                 stream=streams[benchmark.title],
                 stream_tasks=benchmark.stream.tasks,
-                learner=resolver.resolve("learner", choice.entry, entry_place, choice),
+                learner=learner,
                 boundaries=choice.entry.boundaries,
                 metrics=metrics,
                 schedule=_schedule(benchmark),
                 added_by_flag=choice.added_by_flag,
                 overrides=[f"{key}={text}" for key, text in choice.overrides.items()],
+                chosen="by hand" if learner.passed else "default",
             )
             sources = {part: document.where((*place, part)) for part in ("stream", "metrics")}
             sources["learner"] = resolver.where(entry_place, choice)

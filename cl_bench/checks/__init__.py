@@ -1,0 +1,1 @@
+"""The conformance checks, shared by `clbench check` and pytest."""

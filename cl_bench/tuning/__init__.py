@@ -1,0 +1,1 @@
+"""Choosing settings without seeing what will be reported."""

@@ -1,0 +1,1 @@
+"""Avalanche, both ways."""

@@ -1,0 +1,1 @@
+"""A table of the user's own data as a stream."""
