@@ -28,6 +28,10 @@ class Line:
         return ", ".join(sorted({record.engine for record in self.entrant.records.values() if record.engine}))
 
     @property
+    def state_bytes(self) -> int | None:
+        return self.entrant.state_bytes(self.seeds)
+
+    @property
     def note(self) -> str:
         return "; ".join(filter(None, [self.reason, *self.entrant.notes]))
 

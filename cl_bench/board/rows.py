@@ -12,7 +12,7 @@ from cl_bench.records.model import series_name
 MEASUREMENT_COLUMNS = ("benchmark", "learner", "seed", "task", "metric", "value", "batch")
 LEADERBOARD_COLUMNS = (
     *("benchmark", "learner", "metric", "tasks", "seeds", "mean", "std", "rank"),
-    *("separated_from_next", "role", "better", "train_seconds", "engine", "note"),
+    *("separated_from_next", "role", "better", "train_seconds", "engine", "note", "chosen", "state_bytes"),
 )
 
 
@@ -45,7 +45,7 @@ def leaderboard_rows(boards: Iterable[Board]) -> Iterator[tuple]:
                         cell.std,
                     ),
                     *(line.rank, line.separated_from_next, column.role, column.better, line.train_seconds),
-                    *(line.engine, note),
+                    *(line.engine, note, line.entrant.row.chosen, line.state_bytes),
                 )
 
 

@@ -84,6 +84,11 @@ class Entrant:
         seconds = [self.records[seed].train_seconds_by_task.points().get((horizon, 0)) for seed in seeds]
         return None if None in seconds else fmean(value or 0.0 for value in seconds)
 
+    def state_bytes(self, seeds: Collection[int]) -> int | None:
+        """The largest over the seeds. A run that can no longer be saved keeps an old size, which does not count."""
+        sizes = [None if self.records[seed].cannot_resume else self.records[seed].state_bytes for seed in seeds]
+        return None if None in sizes else max((size or 0 for size in sizes), default=None)
+
 
 def scoring_window(horizon: int, entrants: Sequence[Entrant], evaluated: set[int]) -> list[int]:
     """The scheduled evaluations after task 0.9 H that all have, and the one at H."""

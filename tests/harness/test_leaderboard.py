@@ -11,8 +11,11 @@ from scipy import stats
 
 import cl_bench
 from cl_bench.board.figures import curve
+from cl_bench.board.layout import lay_out
 from cl_bench.board.markdown import to_markdown
+from cl_bench.board.numbers import size
 from cl_bench.board.ranking import rank
+from cl_bench.board.rows import LEADERBOARD_COLUMNS, leaderboard_rows, to_csv
 from cl_bench.board.saving import save_boards
 from cl_bench.board.terminal import print_boards
 from cl_bench.records import merge
@@ -165,7 +168,29 @@ def test_a_published_folder_named_beside_a_local_one_yields_too(tmp_path):
     lines = clbench("leaderboard", published, write(tmp_path, [mine]), "--at", 1, "--format", "csv").stdout.splitlines()
     (line,) = (line for line in lines if line.startswith("scr,bp,forward,"))
     assert ",123.0," in line
-    assert line.endswith("local run in place of the published one")
+    assert ",local run in place of the published one," in line
+
+
+def test_a_row_shows_how_its_settings_were_chosen_and_what_it_stores():
+    tuned = [record("a", seed, 0.9, state_bytes=stored) for seed, stored in ((1, 900), (2, 1_234_567))]
+    records = [found.replace(row=found.row.replace(chosen="tuned on 12")) for found in tuned]
+    records += runs("old", 0.8, 0.8) + runs("unsaved", 0.7, 0.7, state_bytes=50, cannot_resume="it holds a socket")
+    board = board_of(records)
+    shown = [row[-2:] for row in lay_out(board, board.tables[0]).rows]
+    assert shown == [["1.23 MB", "tuned on 12"], ["unknown", "unknown"], ["unknown", "unknown"]]
+    lines = to_csv(LEADERBOARD_COLUMNS, leaderboard_rows([board])).splitlines()
+    assert [line.split(",")[-2:] for line in lines[:3]] == [
+        ["chosen", "state_bytes"],
+        ["tuned on 12", "1234567"],
+        ["", ""],
+    ]
+    caveat = "Stored bytes are those at the end of each run"
+    assert (caveat in to_markdown([board]), caveat in to_markdown([board_of(records, at=5)])) == (False, True)
+
+
+@pytest.mark.parametrize(("count", "text"), [(0, "0 B"), (999, "999 B"), (24_174, "24.2 kB"), (999_999, "1.00 MB")])
+def test_sizes(count, text):
+    assert size(count) == text
 
 
 def test_a_curve_is_the_mean_and_deviation_over_seeds():
@@ -205,7 +230,7 @@ def test_a_narrow_terminal_splits_the_table_and_cuts_nothing():
     console = Console(file=io.StringIO(), width=40, force_terminal=True, color_system=None)
     print_boards([board_of(runs("a-long-learner", 0.5, 0.7))], console)
     lines = console.file.getvalue().splitlines()
-    assert sum("a-long-learner" in line for line in lines) == 2
+    assert sum("a-long-learner" in line for line in lines) == 4
     assert any("60.0% ± 14.1" in line for line in lines)
 
 
