@@ -13,7 +13,8 @@ class Learner(ABC):
     - `support_size` and `predict_with_support(x, support_x, support_y)`, to lend it a support set.
     - `learn_block(x, y, batch_size, predict)`, to learn many batches in one call. If `predict`, it returns what it
       predicted for each batch before learning it. The result must not depend on where blocks are cut.
-    - `on_boundary()`, called between tasks where the suite's entry says `boundaries: true`.
+    - Only where the suite's entry says `boundaries: true`: `on_boundary()`, called between tasks; `on_task_end()`,
+      called after a task's last batch, before it is measured; and `expect_boundaries()`, called after the constructor.
     - `features(x)`, a dict of each hidden layer's activations.
     - `final_layer(x, support)`, which returns `(parameters, function)`: a tuple of tensors, and a differentiable
       function such that `function(*parameters)` is the prediction. `support` is `(support_x, support_y)` or None.

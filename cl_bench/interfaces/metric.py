@@ -1,7 +1,7 @@
 """Metrics, and the view of a run that they are given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, Protocol
 
 import torch
@@ -24,6 +24,10 @@ class Context(Protocol):
     def t(self) -> int:
         """The current task, counted from 1."""
 
+    @property
+    def batch(self) -> int:
+        """How many of this task's batches have been learned."""
+
     def task(self, t: int) -> Task:
         """A copy of any task up to the current one."""
 
@@ -33,11 +37,23 @@ class Context(Protocol):
     def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
         """The learner's prediction: from its own state, or with a lent support set."""
 
+    def held_out_score(self, t: int) -> float:
+        """`problem.score` on task `t`'s held-out examples, with nothing lent. Metrics that ask at once share the work.
+
+        Raises NotApplicable if nothing is held out.
+        """
+
+    def predict_untrained(self, x: torch.Tensor) -> torch.Tensor:
+        """What the learner would have predicted before it learned anything."""
+
     def online_predictions(self) -> torch.Tensor:
         """What was predicted for this task's training examples so far, each batch before it was learned."""
 
     def features(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
         """Each hidden layer's activations. Raises NotApplicable if the learner gives none."""
+
+    def weights(self) -> list[torch.Tensor]:
+        """Copies of the parameters of the learner's torch modules. Raises NotApplicable if there are none."""
 
     def final_layer(self, x: torch.Tensor, support: Support | None = None) -> FinalLayer:
         """The final layer's parameters, and the prediction as a function of them. Raises NotApplicable if none."""
@@ -64,6 +80,16 @@ class Metric(ABC):
     def unit(self, problem: Problem) -> str:
         """What the values are, for axis labels. Values in the unit "accuracy" are shown as percentages."""
         return ""
+
+    def watches(self, batches: int) -> Iterable[int]:
+        """Where `watch` is called in a task of so many batches, as counts of batches learned: 0 is its start."""
+        return ()
+
+    def watch(self, context: Context) -> None:  # noqa: B027 (optional)
+        """Notes what `measure` will need. It is called in every task, evaluated or not, and before `measure`.
+
+        A metric that watches changes its attributes here, and never in `measure`.
+        """
 
     @abstractmethod
     def measure(self, context: Context) -> float | Mapping[str, float]:

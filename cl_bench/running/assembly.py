@@ -65,12 +65,24 @@ class Assembly:
     def learner(self, problem: Problem) -> Any:
         build = constructor(self.job.row.learner, "learner", self._catalog)
         seed_globals(self.device, self.job.seed)
-        return build(problem, self.job.seed)
+        learner = build(problem, self.job.seed)
+        if self.job.row.boundaries and hasattr(learner, "expect_boundaries"):
+            learner.expect_boundaries()
+        return learner
 
     def loop(self) -> Loop:
         tasks = self.tasks()
-        gauges = self.gauges(tasks.problem)
-        return Loop(tasks, Subject(self.learner(tasks.problem), tasks.problem), gauges, self.job.row.boundaries)
+        return self.loop_over(tasks, self.gauges(tasks.problem))
+
+    def loop_over(self, tasks: Tasks, gauges: dict[str, Gauge]) -> Loop:
+        def subject() -> Subject:
+            return Subject(self.learner(tasks.problem), tasks.problem)
+
+        def untrained() -> Subject:
+            with preserved(self.device), torch.enable_grad():
+                return subject()
+
+        return Loop(tasks, subject(), gauges, self.job.row.boundaries, untrained)
 
     def save_learner(self, loop: Loop) -> dict[str, Snapshot]:
         learner = self._proven(loop.subject.learner, lambda: self.learner(loop.tasks.problem))

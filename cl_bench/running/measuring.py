@@ -1,8 +1,9 @@
 """Calling metrics, and collecting what they return."""
 
+import contextlib
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -26,6 +27,9 @@ class RunContext:
     _subject: Subject
     t: int
     _predictions: list[torch.Tensor] | None
+    _untrained: Callable[[], Subject] | None = None
+    batch: int = 0
+    _scores: dict[tuple[int, int], float] = field(default_factory=dict)  # By batch and task.
 
     @property
     def problem(self) -> Problem:
@@ -41,6 +45,22 @@ class RunContext:
     def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
         return self._subject.predict(x, support)
 
+    def held_out_score(self, t: int) -> float:
+        if (self.batch, t) not in self._scores:
+            task = self._seen(t)
+            if not len(task.test_x):
+                raise NotApplicable("nothing held out")
+            with self._subject.observed():  # So that a random predictor's score does not depend on who asked first.
+                self._scores[self.batch, t] = self.problem.score(self.predict(task.test_x), task.test_y)
+        return self._scores[self.batch, t]
+
+    def predict_untrained(self, x: torch.Tensor) -> torch.Tensor:
+        if self._untrained is None:
+            raise NotApplicable("no untrained learner")
+        untrained = self._untrained()
+        with untrained.observed():
+            return untrained.predict(x)
+
     def online_predictions(self) -> torch.Tensor:
         if self._predictions is None:
             raise BrokenContract("a metric that calls online_predictions() must set needs_predictions = True")
@@ -50,6 +70,9 @@ class RunContext:
 
     def features(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
         return self._subject.features(x)
+
+    def weights(self) -> list[torch.Tensor]:
+        return self._subject.weights()
 
     def final_layer(self, x: torch.Tensor, support: Support | None = None) -> FinalLayer:
         return self._subject.final_layer(x, support)
@@ -114,6 +137,14 @@ class Gauge:
             raise BrokenContract(
                 f"metric {name!r}: `role` must be 'score' or 'diagnostic', `better` 'higher' or 'lower'"
             )
+
+    @property
+    def runs_in_every_task(self) -> bool:
+        return self.metric.every_task or type(self.metric).watch is not Metric.watch
+
+    def watch(self, context: RunContext) -> None:
+        with contextlib.suppress(NotApplicable):  # `measure` gives the reason.
+            self.metric.watch(context)
 
     def measure(self, context: RunContext, batch: int = 0) -> None:
         try:

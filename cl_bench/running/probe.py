@@ -4,8 +4,6 @@ from cl_bench.errors import InputError, NotApplicable, one_line
 from cl_bench.running.assembly import Assembly
 from cl_bench.running.faults import BrokenContract, failure_from
 from cl_bench.running.job import Findings, Job, Notify, Probe
-from cl_bench.running.loop import Loop
-from cl_bench.running.subject import Subject
 from cl_bench.running.timing import time_evaluation, time_training
 from cl_bench.state.common import CannotSave
 
@@ -30,7 +28,7 @@ def probe(job: Job, request: Probe, notify: Notify) -> Findings:
                 findings.refusal = part, f"{subject} holds no examples out, and these need some: {', '.join(needy)}"
                 return findings
             part, subject = "learner", f"learner {row.learner.use!r} on {row.benchmark!r}"
-            loop = Loop(tasks, Subject(assembly.learner(tasks.problem), tasks.problem), gauges, row.boundaries)
+            loop = assembly.loop_over(tasks, gauges)
             part = "running"
             if seconds := request.timing_seconds:
                 findings.speed = time_training(loop, seconds), time_evaluation(loop, seconds)

@@ -99,7 +99,7 @@ class _SliceInProgress:
 
     def _hold_back_metrics(self) -> None:
         """A longer run would not evaluate this task, so the metrics are saved as they are before it."""
-        gauges = {key: gauge for key, gauge in self.loop.gauges.items() if not gauge.metric.every_task}
+        gauges = {key: gauge for key, gauge in self.loop.gauges.items() if not gauge.runs_in_every_task}
         with contextlib.suppress(CannotSave):  # `_save` meets the same fault, and reports it.
             self.held_back = self.assembly.save_metrics(gauges)
 

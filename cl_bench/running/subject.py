@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Iterator, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
@@ -56,10 +56,10 @@ class Subject:
                 self.learner.learn(batch_x, batch_y)
         return torch.cat(predictions) if predict else None
 
-    def cross_boundary(self) -> None:
-        if hasattr(self.learner, "on_boundary"):
+    def tell(self, event: Literal["on_boundary", "on_task_end"]) -> None:
+        if hasattr(self.learner, event):
             with self._clock():
-                self.learner.on_boundary()
+                getattr(self.learner, event)()
 
     @contextlib.contextmanager
     def observed(self) -> Iterator[None]:
@@ -88,6 +88,13 @@ class Subject:
         if not hasattr(self.learner, "features"):
             raise NotApplicable("no features")
         return {name: h.detach().clone() for name, h in self.learner.features(x.clone()).items()}
+
+    def weights(self) -> list[torch.Tensor]:
+        roots, _ = _modules_and_generators(self.learner)
+        parameters = dict.fromkeys(parameter for root in reversed(roots) for parameter in root.parameters())
+        if not parameters:
+            raise NotApplicable("no weights")
+        return [parameter.detach().clone() for parameter in parameters]
 
     @torch.no_grad()
     def final_layer(self, x: torch.Tensor, support: Support | None) -> FinalLayer:

@@ -42,7 +42,7 @@ def time_evaluation(loop: Loop, seconds: float) -> float:
     count = min(_FIRST_HELD_OUT, held_out)
     while True:
         started = time.perf_counter()
-        loop.measure(gauges, RunContext(_Shortened(loop.tasks, count), loop.subject, t, None))
+        loop.measure(gauges, RunContext(_Shortened(loop.tasks, count), loop.subject, t, None, loop.untrained))
         timings.append((count, time.perf_counter() - started))
         if count == held_out or (timings[-1][1] > 3 * seconds and len(timings) > 1):
             break
