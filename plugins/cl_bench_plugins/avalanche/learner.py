@@ -1,0 +1,85 @@
+"""An Avalanche strategy as a learner."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from pydantic import PositiveInt
+
+import cl_bench
+from cl_bench_plugins.avalanche import strategies
+from cl_bench_plugins.avalanche.mends import Batch
+from cl_bench_plugins.avalanche.state import frozen, thawed
+from cl_bench_plugins.avalanche.trainer import Trainer
+from cl_bench_plugins.learners.backprop import Mlp
+from cl_bench_plugins.learners.parameters import Activation, Hidden, Init, Optimizer, Rate
+
+
+class Avalanche(Mlp):
+    """A strategy of avalanche-lib, on the network that backprop starts from.
+
+    Source: Carta et al. (2023), "Avalanche: A PyTorch Library for Deep Continual Learning".
+
+    Avalanche learns an experience at a time. With `boundaries: true` that is a task. Otherwise batches wait, unlearned,
+    until they hold `experience_size` examples. `options` go to the strategy's constructor.
+    """
+
+    version = 1
+    engine = "avalanche"
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        strategy: str = "Naive",
+        options: dict[str, Any] | None = None,
+        experience_size: PositiveInt = 100,
+        hidden: Hidden = (100, 100),
+        activation: Activation = "relu",
+        init: Init = "xavier",
+        channels: Sequence[PositiveInt] = (),
+        optimizer: Optimizer = "adam",
+        lr: Rate = 1e-3,
+    ) -> None:
+        self.problem, self.activation = problem, activation
+        self.net = cl_bench.network(problem, seed, hidden, activation, init, channels)
+        rule = (torch.optim.Adam if optimizer == "adam" else torch.optim.SGD)(self.net.parameters(), lr=lr)
+        self.trainer = Trainer(strategies.find(strategy), options, problem, self.net, rule)
+        self.experience_size: float = experience_size
+        self.waiting: list[Batch] = []
+        self.examples_waiting = 0
+
+    def expect_boundaries(self) -> None:
+        self.experience_size = float("inf")
+
+    def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
+        self.waiting.append((x.cpu(), y.cpu()))
+        self.examples_waiting += len(x)
+        if self.examples_waiting >= self.experience_size:
+            self._learn_experience()
+
+    def on_task_end(self) -> None:
+        if self.waiting:
+            self._learn_experience()
+
+    def _learn_experience(self) -> None:
+        self.trainer.train(self.waiting)
+        self.net = self.trainer.strategy.model  # GDumb makes a new one each time.
+        self.waiting, self.examples_waiting = [], 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"strategy": frozen(self.trainer.strategy), "waiting": self.waiting}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.net = thawed(state["strategy"], self.trainer.strategy).model
+        self.waiting = list(state["waiting"])
+        self.examples_waiting = sum(len(x) for x, _ in self.waiting)
+
+    @staticmethod
+    def describe() -> str:
+        lines = ["Strategies and their options. A default marked * is cl-bench's, and the others are Avalanche's."]
+        for name, strategy in strategies.STRATEGIES.items():
+            notes = "; classes only" * bool(strategy.needs_classes)
+            notes += f"; needs {strategy.package}" * bool(strategy.package)
+            lines.append(f"  {name}: {strategy.options()}{notes}")
+        return "\n".join([*lines, "train_mb_size=null means the stream's own batches."])

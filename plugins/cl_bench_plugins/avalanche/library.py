@@ -1,0 +1,48 @@
+"""Importing and calling Avalanche without its side effects."""
+
+import contextlib
+import functools
+import random
+import sys
+import warnings
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import torch
+
+
+@functools.cache
+def avalanche() -> Any:
+    """The package. Only the first run in a process imports it, so importing must not move the generators."""
+    try:
+        with quietly(), own_randomness(0), contextlib.redirect_stdout(sys.stderr):
+            return import_module("avalanche")
+    except Exception as error:  # Whatever it is, it must not pass for a ValueError about the user's settings.
+        cause = " ".join(str(error).split())[:200]
+        raise ImportError(
+            f"Avalanche could not be imported ({type(error).__name__}: {cause}). "
+            "Install or repair it with: pip install avalanche-lib"
+        ) from error
+
+
+def quietly() -> warnings.catch_warnings:
+    """Avalanche warns of its own deprecated calls, and resets the filters to do so. Only recording silences that."""
+    return warnings.catch_warnings(record=True, action="ignore")
+
+
+@contextlib.contextmanager
+def own_randomness(*key: int) -> Iterator[None]:
+    """The global generators, which Avalanche uses and reseeds, start from `key` and are put back afterwards."""
+    seed = int(np.random.SeedSequence(key).generate_state(1)[0])
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
