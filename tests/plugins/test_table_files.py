@@ -1,0 +1,247 @@
+"""The stream `table` gives the clean file's tasks however the file was saved, or says what is unclear."""
+
+import gzip
+import re
+import zipfile
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import cl_bench
+from cl_bench_plugins.table.numbers import parse
+from cl_bench_plugins.table.sheet import text_cells
+from cl_bench_plugins.table.stream import Table
+
+CLEAN = "größe,count,site,class label\n1.5,1200,Köln,NA\n-2.25,7,Oslo,None\n1234.5,30,Köln,café\n0.125,4,Oslo,NA\n"
+X = [[1.5, 1200, 1, 0], [-2.25, 7, 0, 1], [1234.5, 30, 1, 0], [0.125, 4, 0, 1]]
+HEADER, *ROWS = CLEAN.splitlines()
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def lines(*rows):
+    return "\n".join(rows) + "\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def build(content=None, target="y", **settings):
+        if content is not None:
+            (tmp_path / "t").write_bytes(content.encode() if isinstance(content, str) else content)
+        return Table(1, tmp_path / "t", target, **{"scale": "none", "held_out": 0} | settings)
+
+    return build
+
+
+@pytest.fixture
+def read_npz(tmp_path, read):
+    def build(arrays, **settings):
+        with (tmp_path / "t").open("wb") as file:
+            np.savez(file, **arrays)
+        return read(**settings)
+
+    return build
+
+
+def refusal(build, *arguments, **settings):
+    with pytest.raises(cl_bench.InputError) as caught:
+        build(*arguments, **settings)
+    return str(caught.value)
+
+
+SAVED = {
+    "clean": CLEAN,
+    **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")},
+    **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in (";", "\t", "|", ", ", " ; ")},
+    **{f"line end {end!r}": CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", ",\n", "\n\n", "\n,,,\n \n")},
+    "aligned": CLEAN.replace("class label", "class_label").replace(",", "   "),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "decimal commas": EUROPEAN,
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "thousands points": EUROPEAN.replace("1234", "1.234").replace("1200", "1.200"),
+    "thousands spaces": EUROPEAN.replace("1234", "1\u202f234").replace("1200", "1 200"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"').replace("1200", '"1,200"'),
+    "minus sign": CLEAN.replace("-", "\u2212"),
+    "brackets": CLEAN.replace("-2.25", "(2.25)"),
+    "trailing minus": CLEAN.replace("-2.25", "2.25-"),
+    "units": re.sub(r"(\.\d+),(\d+)", r"\1 kg,$\2", CLEAN),
+    "title": "Readings by class label, 2024\n\nclass label,see below\n" + CLEAN,
+    "excel": ("sep=;\r\nMesswerte März;;;\r\n" + EUROPEAN).encode("cp1252"),
+    "names": lines("Größe,COUNT, site ,\xa0Class_Label ", *ROWS),
+    "offset": lines(",,,,", *(f",{row}" for row in [HEADER, *ROWS])),
+    "index": lines(f",{HEADER}", *(f"{index},{row}" for index, row in enumerate(ROWS))),
+    "index read again": lines(f"Unnamed: 0,{HEADER}", *(f"{index},{row}" for index, row in enumerate(ROWS))),
+    "joined": lines(HEADER, *ROWS[:2], HEADER, *ROWS[2:]),
+    "total": CLEAN + "Total,1241,,\n",
+    "remarks": lines("```csv", HEADER, *ROWS[:2], "# after the repair", *ROWS[2:], "```"),
+    "quoted": lines(*('"' + row.replace(",", '","') + '"' for row in [HEADER, *ROWS])),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_however_it_was_saved(read, form):
+    stream = read(SAVED[form], "class label")
+    assert stream.task(1).train_x.tolist() == X
+    assert (stream.classes, stream.task(1).train_y.tolist()) == (("café", "NA", "None"), [1, 2, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "target", "classes"),
+    [
+        ("cp1251", "класс", ("кошка", "собака")),
+        ("shift_jis", "種類", ("犬", "猫")),
+        ("cp1250", "třída", ("kočka", "pes")),
+    ],
+)
+def test_the_targets_name_settles_an_old_encoding(read, encoding, target, classes):
+    assert read(lines(f"x,{target}", f"1,{classes[0]}", f"2,{classes[1]}").encode(encoding), target).classes == classes
+
+
+def test_what_is_given_overrides_what_is_detected(read):
+    assert read("x,y\n1,é\n2,è\n".encode("cp850"), encoding="cp850").classes == ("è", "é")
+    assert read("x:y\n1:a\n2:b\n", separator=":").classes == ("a", "b")
+    assert read("predict,y\nx,y\n1,a\n2,b\n", header_row=2).input_names == ("x",)
+    assert read("5,6,a\n7,8,b\n", 3, header_row=0).task(1).train_x.tolist() == [[5, 6], [7, 8]]
+
+
+def test_a_class_may_be_spelt_like_its_column(read):
+    assert read(",x,spam\n0,1,spam\n1,2,ham\n", "spam").task(1).train_y.tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x,y\n1.234,a\n2.500,b\n", 1.234),
+        ("x;y\n1,234;a\n2,5;b\n", 1.234),
+        ("x;z;y\n1,234;0.5;a\n2,500;1;b\n", 1234),
+        ("x;z;y\n1.234;0,5;a\n2.500;1;b\n", 1234),
+        ("x;y\n" + "1,234;a\n" * 600 + "0,125;b\n", 1.234),
+    ],
+    ids=range(5),
+)
+def test_the_rest_of_the_file_settles_a_decimal_mark(read, text, expected):
+    assert read(text).task(1).train_x[0, 0] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "mark", "other"), [('x,y\n7,a\n"1,234",b\n', ",", "."), ("x;y\n7;a\n1.234;b\n", ".", ",")]
+)
+def test_or_else_it_is_asked_for(read, text, mark, other):
+    assert re.search(rf"row 3, column 'x': '1{mark}234' is ambiguous.*`decimal`", refusal(read, text))
+    assert read(text, decimal=mark).task(1).train_x[1, 0] == pytest.approx(1.234)
+    assert read(text, decimal=other).task(1).train_x[1, 0] == 1234
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(["", ",.2f", ".17e"]))
+def test_numbers_are_read_to_the_last_bit(numbers, style):
+    texts = [format(number, style) for number in numbers]
+    expected = [float(text.replace(",", "")) for text in texts]
+    assert parse(text_cells(texts), ".").tolist() == expected
+    assert parse(text_cells([text.translate({44: ".", 46: ","}) for text in texts]), ",").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("Title\n\nx,y\n1,a\n\n?,b\n", "row 6, column 'x': the value is missing: found '?'. Set `missing`"),
+        ('x,y\n1,"a\nb"\n2 kg,b\n3,a\n', "row 3, column 'x': '2 kg' is not a number. Set `missing`"),
+        ("x;y\n1.5;a\n2,5;b\n3.5;a\n", "row 3, column 'x': '2,5' is not a number"),
+        ("x,y\nkg,\n1,a\n2,b\n", "If this row holds units"),
+        ("x,y\n1,a\n2\n", "row 3, column 'y': the value is missing"),
+        ("Title\nx,y\n1,a\n2,5,b\n", "row 4 has more cells than the header"),
+        ("Title\nx,y\n" + "1,a\n" * 300 + "2,5,6,7,b\n", "row 303 has more cells than the header"),
+        ('Title\nx,y\n1,a\n2,"b\n3,a\n', "row 4 opens a quote"),
+        ("x,y,y\n1,a,b\n", "2 columns are named 'y'"),
+        ("x,z,y\n1,,a\n2,,b\n", "column 'z' is empty"),
+        ("1,a\n2,b\n", "set `header_row`"),
+        ("x:y\n1:a\n", "`separator`"),
+        ("x,y\n", "no rows"),
+        ("", "is empty"),
+        (b"x,y\n1,caf\xc3\xa9\n2,caf\xe9\n", "line 3 is not utf-8 text. Set `encoding`"),
+        (b"x,y\n1,a\0\n2,b\n", "line 2 holds a NUL"),
+        (b"PAR1 cut short", "cannot be read"),
+        (b"PK\x03\x04 cut short", "cannot be read"),
+        (gzip.compress(b"x,y\n1,a\n")[:-9], "cannot be read"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_messages_name_the_place_and_the_cause(read, content, expected):
+    assert expected in refusal(read, content)
+
+
+def test_what_is_not_a_table(read, tmp_path):
+    assert "no such file" in refusal(read)
+    with zipfile.ZipFile(tmp_path / "t", "w") as workbook:
+        workbook.writestr("xl/workbook.xml", "")
+    assert "workbook" in refusal(read)
+
+
+@pytest.mark.parametrize("settings", [{"target": "label"}, {"target": ["a", "b"], "task_column": "day"}], ids=str)
+def test_every_format_gives_the_same_tasks(tmp_path, settings):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.normal(size=40) for name in "abc"} | {
+        "count": rng.integers(0, 9, 40),
+        "on": rng.random(40) < 0.5,
+        "site": rng.choice(["NA", "Köln", "b"], 40),
+        "day": np.repeat(np.arange("2024-01-01", "2024-01-05", dtype="datetime64[D]"), 10),
+        "label": rng.choice([10, 9, -1], 40),
+    }
+    columns["c"][3] = np.nan
+    frame = pd.DataFrame(columns)
+    frame.to_csv(tmp_path / "t.csv")
+    frame.to_csv(tmp_path / "t.tsv", sep="\t", index=False)
+    frame.to_parquet(tmp_path / "t.parquet")
+    typed = frame.astype({"site": "category", "label": "category", "c": "Float64", "on": "boolean"})
+    typed.assign(count=list(map(Decimal, frame["count"].tolist()))).set_index("a").to_parquet(tmp_path / "typed")
+    np.savez(tmp_path / "t.npz", **columns)
+    records = np.rec.fromarrays(list(columns.values()), names=list(columns))
+    np.savez_compressed(tmp_path / "records.npz", data=records)
+
+    settings = (
+        settings | {"missing": "fill"} | ({} if "task_column" in settings else {"task_size": 10, "ignore": "day"})
+    )
+    first, *others = (Table(1, path, **settings) for path in tmp_path.iterdir())
+    assert (first.length, len(others)) == (4, 5)
+    for other in others:
+        assert (other.problem, other.classes, other.input_names) == (first.problem, first.classes, first.input_names)
+        for t in range(1, 5):
+            assert all(map(torch.equal, vars(first.task(t)).values(), vars(other.task(t)).values()))
+
+
+def test_a_matrix_is_its_columns(read, read_npz, tmp_path):
+    x, y = np.arange(6.0).reshape(3, 2), np.array([0, 1, 0])
+    assert read_npz({"X": x, "y": y[:, None], "version": 2}).task(1).train_x.tolist() == x.tolist()
+    assert read_npz({"x": x, "y": y.astype(">f2")}, features="x[1]").task(1).train_x.tolist() == [[1], [3], [5]]
+    assert read_npz({"x": y, "y": x}).task(1).train_y.tolist() == x.tolist()
+    pd.DataFrame({"x": list(x), "y": y}).to_parquet(tmp_path / "t")
+    assert read().task(1).train_x.tolist() == x.tolist()
+    x[2, 1] = np.nan
+    assert "row index 2, column 'x[1]': the value is missing: found nan" in refusal(read_npz, {"x": x, "y": y})
+
+
+def test_arrays_that_cannot_be_used_matter_only_if_they_are(read_npz):
+    arrays = {"x": [1, 2, 3], "y": [0, 1, 0]}
+    for extra, expected in [
+        (np.array([{}] * 3), "never unpickled"),
+        (["cat", "dog"], "has 2 rows where the target has 3"),
+    ]:
+        assert expected in refusal(read_npz, arrays | {"extra": extra})
+        assert read_npz(arrays | {"extra": extra}, ignore="extra").input_names == ("x",)
+
+
+def test_images_are_channels_first_and_in_the_unit_range(read_npz):
+    x, y = np.random.default_rng(0).integers(0, 200, (4, 5, 6, 3), np.uint8), [0, 1, 0, 1]
+    expected = torch.from_numpy(x).permute(0, 3, 1, 2) / 255
+    for saved in (x, x.transpose(0, 3, 1, 2), expected.numpy()):
+        assert torch.equal(read_npz({"x": saved, "y": y}, scale="auto").task(1).train_x, expected)
+    grey = np.array([2.0, 6, 4, 10]).reshape(4, 1, 1)
+    stream = read_npz({"x": grey, "y": y}, scale="auto", task_size=2)
+    assert stream.task(2).train_x.tolist() == [[[[0.5]]], [[[2]]]]
+    assert "sole input" in refusal(read_npz, {"x": x, "z": y, "y": y})
+    grey[1] = np.nan
+    assert "row index 1, column 'x': a pixel" in refusal(read_npz, {"x": grey, "y": y})
+    assert read_npz({"x": grey, "y": y}, missing="drop").task(1).train_x.flatten().tolist() == [2, 4, 10]
