@@ -1,6 +1,5 @@
 """An Avalanche strategy as a learner."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from cl_bench_plugins.avalanche.mends import Batch
 from cl_bench_plugins.avalanche.state import frozen, thawed
 from cl_bench_plugins.avalanche.trainer import Trainer
 from cl_bench_plugins.learners.backprop import Mlp
-from cl_bench_plugins.learners.parameters import Activation, Hidden, Init, Optimizer, Rate
+from cl_bench_plugins.learners.parameters import Activation, Channels, Hidden, Init, Optimizer, Rate
 
 
 class Avalanche(Mlp):
@@ -37,7 +36,7 @@ class Avalanche(Mlp):
         hidden: Hidden = (100, 100),
         activation: Activation = "relu",
         init: Init = "xavier",
-        channels: Sequence[PositiveInt] = (),
+        channels: Channels = (),
         optimizer: Optimizer = "adam",
         lr: Rate = 1e-3,
     ) -> None:

@@ -23,8 +23,10 @@ def tidied(value: Any) -> Any:
 
     Avalanche's memories are views of views of every experience so far, which grow without end and slow each read.
     """
+    if is_flat(value):
+        return value
     if _is_dataset(value):
-        return value if is_flat(value) else dataset_of(*columns_of(value))
+        return dataset_of(*columns_of(value))
     if type(value) is torch.Tensor:
         return value.clone() if value.untyped_storage().nbytes() > value.nbytes else value
     if isinstance(value, set):
