@@ -12,6 +12,7 @@ from cl_bench.hooks import hookimpl
 
 if TYPE_CHECKING:
     from cl_bench.api import Results, load, make_stream, run
+    from cl_bench.checks.api import check
     from cl_bench.interfaces.data import data_dir
     from cl_bench.interfaces.learner import Learner
     from cl_bench.interfaces.metric import Context, Metric
@@ -29,6 +30,7 @@ __all__ = [
     "Results",
     "Stream",
     "Task",
+    "check",
     "data_dir",
     "hookimpl",
     "load",
@@ -45,6 +47,7 @@ _HOMES = {
     "Results": "api",
     "Stream": "interfaces.stream",
     "Task": "interfaces.stream",
+    "check": "checks.api",
     "data_dir": "interfaces.data",
     "load": "api",
     "make_stream": "api",

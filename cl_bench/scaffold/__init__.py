@@ -1,1 +1,1 @@
-"""What `clbench new` writes."""
+"""`clbench new`: a working plugin to start from."""

@@ -1,0 +1,84 @@
+"""From a registered class and its parameters to its report."""
+
+import contextlib
+import functools
+import socket
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from cl_bench.checks import learners, metrics, streams
+from cl_bench.checks.candidate import RUNS, Candidate, Unavailable, located, reason
+from cl_bench.checks.clusters import CPU
+from cl_bench.checks.report import Finding, Report
+from cl_bench.checks.selection import title_of
+from cl_bench.errors import InputError
+from cl_bench.registry.catalog import Registration
+from cl_bench.registry.components import resolve
+from cl_bench.registry.parameters import ParameterError, signature_of
+from cl_bench.running.environment import fixed_environment
+
+_BY_KIND = {
+    "learner": (learners.check_learner, learners.ADVICE),
+    "stream": (streams.check_stream, streams.ADVICE),
+    "metric": (metrics.check_metric, metrics.ADVICE),
+}
+
+
+def examine(
+    registration: Registration, parameters: Mapping[str, Any], data_dir: Path | None = None, debug: bool = False
+) -> Report:
+    """Raises InputError for a wrong parameter. Whatever is the plugin's fault is in the report."""
+    report = Report(title_of(registration))
+    try:
+        signature_of(registration.load(), registration.kind)
+    except (Exception, SystemExit) as error:
+        if debug:
+            raise
+        seen = reason(error) if isinstance(error, ParameterError) else f"it raised {located(error)}"
+        cause = "a missing package, a wrong name in its hook, or a constructor that lacks the harness's arguments."
+        report.add(Finding("failure", "it loads", f"{seen}.", cause, "mend that. --debug shows the traceback."))
+        return report
+
+    check, advice = _BY_KIND[registration.kind]
+    try:
+        candidate = Candidate(*_bound(registration, parameters), advice, report, debug)
+        with fixed_environment(CPU, data_dir), _without_downloads(report):
+            candidate.passes(RUNS, check, candidate)
+    except Unavailable as lack:
+        fix = (
+            f"pass --set {registration.name}.KEY=VALUE or --data-dir DIR. cl_bench.check takes parameters as keywords."
+        )
+        report.add(Finding("not checked", "", f"{reason(lack)}.", "", fix))
+    return report
+
+
+@contextlib.contextmanager
+def _without_downloads(report: Report) -> Iterator[None]:
+    """A check takes seconds, so no host can be looked up. What goes wrong after an attempt is put down to that."""
+    with mock.patch.object(socket, "getaddrinfo", side_effect=OSError("the checks download nothing")) as lookup:
+        try:
+            yield
+        except Unavailable:
+            if not lookup.called:
+                raise
+        else:
+            if not (lookup.called and report.has("failure")):
+                return
+    report.findings.clear()
+    raise Unavailable("its data is not here. A run would download it, but the checks do not")
+
+
+def _bound(registration: Registration, parameters: Mapping[str, Any]) -> tuple[functools.partial, bool]:
+    """The class with its parameters as a suite would give them, and whether they name a file."""
+    cls = registration.load()
+    signature = signature_of(cls, registration.kind)
+    try:
+        component = resolve(registration, parameters, {})
+    except ParameterError as error:
+        if error.parameter not in parameters:
+            raise Unavailable(str(error)) from error
+        raise InputError(f"{registration.kind} {registration.name!r}: {error}") from None
+    passed = signature.convert({name: component.settings[name] for name in component.passed})
+    return functools.partial(cls, **passed), bool(component.files)

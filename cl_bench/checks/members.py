@@ -1,0 +1,127 @@
+"""The shapes and types of what a learner returns."""
+
+from collections.abc import Mapping
+from numbers import Integral
+
+import torch
+
+from cl_bench.checks.candidate import Doubt, Mistake, located
+from cl_bench.checks.clusters import Clusters
+from cl_bench.checks.trial import Trial, by_how_much, gaps, lent, predicted, predicts_at_random, rounding
+from cl_bench.errors import NotApplicable
+from cl_bench.interfaces.metric import Support
+from cl_bench.running.faults import Diverged
+from cl_bench.running.subject import Subject
+
+
+def check_predictions(trial: Trial) -> None:
+    """Before anything is learned, while classes are unseen, and later. `Subject` checks shapes and finiteness."""
+    loop = trial.start()
+    try:
+        predicted(loop.subject, trial.probe)
+    except Exception as error:
+        if not _predicts_once_trained(trial):
+            raise
+        raise Mistake(
+            f"{error if isinstance(error, Diverged) else f'predict raised {located(error)}'} before the first batch",
+            "it has nothing to predict from yet. Metrics that predict each batch before it is learned ask then.",
+            "until it has learned something, return zeros of shape (len(x), problem.outputs).",
+        ) from error
+    for t in (1, 2):
+        trial.finish(loop, [t])
+        predicted(loop.subject, trial.probe[:1])
+
+    with loop.subject.observed(), torch.no_grad():
+        dtype = loop.subject.learner.predict(trial.probe.clone()).dtype  # `Subject` would convert it.
+    if not dtype.is_floating_point:
+        raise (Doubt if trial.problem.kind == "classification" else Mistake)(
+            f"predict returned {dtype}, not floating-point numbers",
+            "an integer tensor holds the result, which rounds whatever is written into it.",
+            "compute in float32.",
+        )
+
+
+def _predicts_once_trained(trial: Trial) -> bool:
+    try:
+        trial.finish(trial.start())
+    except Exception:
+        return False
+    return True
+
+
+def check_single_examples(trial: Trial) -> None:
+    loop = trial.start(tasks=Clusters(trial.problem, examples=4, batch_size=1).tasks())
+    try:
+        trial.finish(loop, [1])
+    except Exception as error:
+        raise Doubt(
+            f"learning one example at a time gave {located(error)}",
+            "batch normalisation, a variance over the batch, or a squeezed dimension.",
+            "handle len(x) == 1, or keep to streams that never give such a batch.",
+        ) from error
+
+
+def check_optional(trial: Trial) -> None:
+    loop = trial.start()
+    loop.run_task(1, evaluated=True)  # This records report(), if there is one.
+    subject = loop.subject
+    if not isinstance(subject.support_size, Integral) or subject.support_size < 0:
+        raise Mistake(
+            f"support_size is {subject.support_size!r}",
+            "it is a method, or comes from a division.",
+            "make it a whole number of examples.",
+        )
+    support = lent(loop, 1)
+    predicted(subject, trial.probe, support)
+    if hasattr(subject.learner, "features"):
+        _check_features(subject, trial.probe)
+    if hasattr(subject.learner, "final_layer"):
+        _check_final_layer(subject, trial.probe, support)
+    if hasattr(subject.learner, "predict_with_support") and not hasattr(subject.learner, "support_size"):
+        raise Doubt(
+            "it has predict_with_support but no support_size, so it is never lent a support set",
+            "the attribute is missing or misspelt.",
+            "set support_size to the number of examples that it wants.",
+        )
+
+
+def _check_features(subject: Subject, x: torch.Tensor) -> None:
+    try:
+        with subject.observed(), torch.no_grad():
+            features = subject.learner.features(x.clone())
+    except NotApplicable:
+        return
+    layers = features.values() if isinstance(features, Mapping) else [None]
+    if not all(isinstance(h, torch.Tensor) and h.shape[:1] == x.shape[:1] for h in layers):
+        raise Mistake(
+            "features did not return a dict of tensors with a row for each example",
+            "it returns one tensor or a list, or averages over the batch.",
+            "return {layer's name: activations}, each of shape (len(x), ...).",
+        )
+
+
+def _check_final_layer(subject: Subject, x: torch.Tensor, support: Support | None) -> None:
+    try:
+        with subject.observed():
+            parameters, function = subject.final_layer(x, support)
+            output = function(*(parameter.requires_grad_() for parameter in parameters))
+    except NotApplicable:
+        return
+    expected = predicted(subject, x, support)
+    if not isinstance(output, torch.Tensor) or output.shape != expected.shape:
+        seen = "does not return a tensor of the prediction's shape"
+    elif not output.requires_grad or all(g is None for g in _gradients(output, parameters)):
+        seen = "cannot be differentiated with respect to its arguments"
+    elif gaps(output.detach(), expected).max() > rounding(expected) and not predicts_at_random(subject, x, support):
+        seen = f"differs from the prediction {by_how_much(output.detach(), expected)}"
+    else:
+        return
+    raise Mistake(
+        f"the function that final_layer returns {seen}",
+        "it uses the module's own weights in place of its arguments, or leaves out a step of predict.",
+        "compute the prediction from the arguments, as in lambda weight, bias: linear(h, weight, bias).",
+    )
+
+
+def _gradients(output: torch.Tensor, parameters: tuple[torch.Tensor, ...]) -> tuple[torch.Tensor | None, ...]:
+    return torch.autograd.grad(output.sum(), parameters, allow_unused=True)

@@ -1,0 +1,121 @@
+"""Short runs of a learner through the real run loop, and comparing what they give."""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from cl_bench.checks.clusters import CPU, SEED, Clusters, in_words
+from cl_bench.interfaces.metric import Context, Metric, Support
+from cl_bench.interfaces.problem import Problem
+from cl_bench.running.loop import Loop
+from cl_bench.running.measuring import Gauge, RunContext
+from cl_bench.running.randomness import seed_globals
+from cl_bench.running.subject import Subject
+from cl_bench.running.tasks import Tasks
+
+TASKS = (1, 2, 3)
+_ROUNDING = 1e-4  # Of the largest value.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One learner on one problem. Every run of it starts alike."""
+
+    build: Callable[[Problem, int], Any]
+    problem: Problem
+    boundaries: bool = False
+
+    def __str__(self) -> str:
+        return in_words(self.problem) + " (boundaries: true)" * self.boundaries
+
+    @functools.cached_property
+    def tasks(self) -> Tasks:
+        return Clusters(self.problem).tasks()
+
+    @property
+    def probe(self) -> torch.Tensor:
+        """Held-out inputs from every cluster."""
+        return self.tasks[TASKS[-1]].test_x
+
+    @property
+    def strangers(self) -> torch.Tensor:
+        """As many inputs, unlike any that are learned."""
+        return torch.rand(self.probe.shape, generator=torch.Generator().manual_seed(0)) ** 3
+
+    @functools.cached_property
+    def reference(self) -> torch.Tensor:
+        """The trace of a plain run."""
+        return self.trace(self.start())
+
+    def subject(self) -> Subject:
+        seed_globals(CPU, SEED)
+        learner = self.build(self.problem, SEED)
+        if self.boundaries and hasattr(learner, "expect_boundaries"):
+            learner.expect_boundaries()
+        return Subject(learner, self.problem)
+
+    def start(self, onlooker: Metric | None = None, tasks: Tasks | None = None) -> Loop:
+        gauges = {"onlooker": Gauge("onlooker", onlooker, self.problem)} if onlooker else {}
+        return Loop(tasks or self.tasks, self.subject(), gauges, self.boundaries)
+
+    def finish(self, loop: Loop, tasks: Iterable[int] = TASKS) -> torch.Tensor:
+        """Runs these tasks, and predicts only after the last."""
+        for t in tasks:
+            loop.run_task(t, evaluated=False)
+        return predicted(loop.subject, self.probe)
+
+    def trace(self, loop: Loop) -> torch.Tensor:
+        """What is predicted after each task."""
+        return torch.cat([self.finish(loop, [t]) for t in TASKS])
+
+
+class Onlooker(Metric):
+    """Pauses each task after its first batch, in its middle and at its end, and may look at the learner there."""
+
+    def __init__(self, look: Callable[[Context], object] | None = None) -> None:
+        self.look = look
+
+    def watches(self, batches: int) -> Iterable[int]:
+        return 1, batches // 2, batches
+
+    def watch(self, context: Context) -> None:
+        if self.look:
+            self.look(context)
+
+    def measure(self, context: Context) -> float:
+        return 0.0
+
+
+def lent(loop: Loop, t: int) -> Support | None:
+    return RunContext(loop.tasks, loop.subject, t, None).support(t)
+
+
+def predicted(subject: Subject, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
+    with subject.observed():
+        return subject.predict(x, support)
+
+
+def predicts_at_random(subject: Subject, x: torch.Tensor, support: Support | None = None) -> bool:
+    with subject.observed():
+        return not torch.equal(subject.predict(x, support), subject.predict(x, support))
+
+
+def gaps(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
+    """The largest difference in each row. Two classes that are both ruled out do not differ."""
+    return torch.where(first == second, 0, (first.double() - second.double()).abs()).amax(1)
+
+
+def rounding(values: torch.Tensor) -> float:
+    """The most that a different order of arithmetic is taken to explain."""
+    return max(_ROUNDING, 4 * torch.finfo(values.dtype).eps) * largest(values)
+
+
+def largest(values: torch.Tensor) -> float:
+    return float(values.nan_to_num(0, 0, 0).abs().max())
+
+
+def by_how_much(first: torch.Tensor, second: torch.Tensor) -> str:
+    return f"by up to {float(gaps(first, second).max()):.2g}"
