@@ -1,106 +1,97 @@
-"""Each metric against task: the mean over seeds, with a band of one standard deviation."""
+"""Each metric against task as a PNG: the mean over seeds, with a band of one standard deviation."""
 
 import io
 import math
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 
+from cl_bench.board.curves import Curve, Style, curves, is_logarithmic, spread_in_words, styled_groups, task_label
 from cl_bench.board.numbers import ACCURACY
 from cl_bench.board.ranking import Board
-from cl_bench.board.scoring import Column, Entrant
+from cl_bench.board.scoring import Column
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Line styles take over when they run out.
-_COLOURS = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#D55E00", "#000000", "#999999")
-_STYLES = ("-", "--", ":", "-.")
-_MOST_POINTS = 200
-_MOST_LEARNERS = len(_COLOURS) * len(_STYLES)
-
-
-@dataclass
-class Curve:
-    tasks: np.ndarray
-    mean: np.ndarray
-    std: np.ndarray | None
-    averaged: int  # How many evaluations each point is the mean of.
+_MARKERS = {
+    **{"circle": "o", "square": "s", "triangle": "^", "diamond": "d"},
+    **{"inverted_triangle": "v", "plus": "P", "star": "*", "x": "x"},
+}
+_MARKERS_ON_A_LINE = 8
+_MOST_PANELS = 4
 
 
-def curve(entrant: Entrant, column: Column, seeds: list[int], last_task: int | None) -> Curve | None:
-    """Over the tasks that every seed has measured. A long series is averaged in runs, so that its trend shows."""
-    by_seed = []
-    for seed in (seed for seed in seeds if seed in entrant.started_seeds):
-        measurements = entrant.records[seed].measurements.get(column.metric)
-        series = measurements.series.get(column.key) if measurements else None
-        if not series or not series.tasks:
-            return None
-        tasks, index = np.unique(series.tasks, return_inverse=True)
-        by_seed.append((tasks, np.bincount(index, series.values) / np.bincount(index)))
-    if not by_seed:
-        return None
-    shared = np.array(sorted(set.intersection(*(set(tasks.tolist()) for tasks, _ in by_seed))))
-    shared = shared[shared <= (last_task or math.inf)]
-    if not len(shared):
-        return None
-    values = np.array([values[np.isin(tasks, shared)] for tasks, values in by_seed])
-    width = 1 if len(shared) <= _MOST_POINTS else math.ceil(2 * len(shared) / _MOST_POINTS)
-    starts = np.arange(0, len(shared), width)
-    sizes = np.diff(starts, append=len(shared))
-    values = np.add.reduceat(values, starts, axis=1) / sizes
-    std = values.std(axis=0, ddof=1) if len(values) > 1 else None
-    return Curve(np.add.reduceat(shared, starts) / sizes, values.mean(axis=0), std, width)
+def draw(board: Board, column: Column, software: str) -> bytes:
+    """A long table is split, by rank, over panels that share their axes."""
+    found, groups = curves(board, column), styled_groups(board)
+    panels = [group for group in groups if found.keys() & group.keys()]
+    cut = f"; first {_MOST_PANELS} of {len(panels)} panels" if len(panels) > _MOST_PANELS else ""
+    panels = panels[:_MOST_PANELS]
+    across, down = min(len(panels), 2), math.ceil(len(panels) / 2)
+    figure = Figure(figsize=(8, 4.2) if across == 1 else (10.5, 0.6 + 3.7 * down), dpi=110, layout="constrained")
+    grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flatten()
+    ranks = {line.entrant: line.rank for line in board.tables[0].lines}
+    for axes, group in zip(grid, panels, strict=False):
+        shown = [entrant for entrant in group if entrant in found]
+        handles = [_plot(axes, found[e], group[e], place / len(shown)) for place, e in enumerate(shown)]
+        # The leading space keeps matplotlib from hiding a name that begins with an underscore.
+        labels = [f" {f'{ranks[e]}. ' if ranks[e] else ''}{_plain(e.name, 32)}" for e in shown]
+        beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.08), "ncols": 2}
+        axes.legend(handles, labels, frameon=False, fontsize=9, handlelength=3, **(beside if across == 1 else below))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelbottom=True)
+    for axes in grid[len(panels) :]:
+        axes.set_visible(False)
+
+    plotted = [found[entrant] for group in panels for entrant in group if entrant in found]
+    _scale(grid[0], np.concatenate([each.mean for each in plotted]), column)
+    for axes in grid[::across]:
+        axes.set_ylabel(_plain(column.unit or column.name))
+    (grid[0].set_xlabel if across == 1 else figure.supxlabel)(task_label(plotted), fontsize=10)
+    title = f"{board.benchmark}: {column.name} ({spread_in_words(board.tables[0].seeds)}{cut})"
+    figure.suptitle(_plain(title), x=0.01, ha="left", fontsize=11)
+    return _png(figure, software)
 
 
-def draw(board: Board, column: Column, software: str) -> bytes | None:
-    """A PNG, or None if nothing was measured."""
-    table = board.tables[0]
-    shown = {line.entrant for line in table.lines[:_MOST_LEARNERS]}
-    # A learner keeps its colour from figure to figure, since the order here is the suite's.
-    entrants = [entrant for entrant in board.entrants if entrant in shown]
-    curves = {i: found for i, e in enumerate(entrants) if (found := curve(e, column, table.seeds, table.horizon))}
-    if not curves:
-        return None
+def _plot(axes: Axes, found: Curve, style: Style, offset: float) -> Line2D:
+    """`offset`, from 0 to 1, staggers the markers of lines that run together."""
+    step = 1 if len(found.tasks) < 20 else len(found.tasks) // _MARKERS_ON_A_LINE
+    (line,) = axes.plot(found.tasks, found.mean, color=style.colour, linewidth=1.3)
+    line.set(marker=_MARKERS[style.marker], markersize=5, markevery=(int(offset * step), step))
+    if found.std is not None:
+        low, high = found.mean - found.std, found.mean + found.std
+        axes.fill_between(found.tasks, low, high, color=style.colour, alpha=0.15, linewidth=0)
+    return line
 
-    figure = Figure(figsize=(8, 4.2), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    handles = []
-    for index, found in curves.items():
-        colour, style = _COLOURS[index % len(_COLOURS)], _STYLES[index // len(_COLOURS)]
-        marker = "o" if len(found.tasks) < 20 else ""
-        handles += axes.plot(found.tasks, found.mean, color=colour, linestyle=style, marker=marker, ms=4, lw=1.5)
-        if found.std is not None:
-            axes.fill_between(
-                found.tasks, found.mean - found.std, found.mean + found.std, color=colour, alpha=0.15, lw=0
-            )
 
-    means = np.concatenate([found.mean for found in curves.values()])
+def _scale(axes: Axes, means: np.ndarray, column: Column) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(nbins=8, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     if column.unit == ACCURACY:
         axes.yaxis.set_major_formatter(PercentFormatter(1.0))
-    elif means.min() > 0 and means.max() > 30 * means.min():
+    elif is_logarithmic(means, column):
         axes.set_yscale("log")
         axes.set_ylim(means.min() / 2, means.max() * 2)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_minor_locator(NullLocator())
     elif means.min() >= 0:
         axes.set_ylim(bottom=max(0.0, axes.get_ylim()[0]))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    averaged = max(found.averaged for found in curves.values())
-    axes.set_xlabel("task" if averaged == 1 else f"task (each point is the mean of up to {averaged} evaluations)")
-    axes.set_ylabel(_plain(column.unit or column.name))
-    seeds = "one seed" if len(table.seeds) == 1 else f"mean ± 1 s.d. over {len(table.seeds)} seeds"
-    axes.set_title(_plain(f"{board.benchmark}: {column.name} ({seeds})"), loc="left", fontsize=11)
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
-    title = f"first {_MOST_LEARNERS} rows" if len(board.entrants) > _MOST_LEARNERS else None
-    # The leading space keeps matplotlib from hiding a name that begins with an underscore.
-    labels = [f" {_plain(entrants[index].name, 32)}" for index in curves]
-    columns = math.ceil(len(labels) / 16)
-    figure.legend(handles, labels, loc="outside right center", frameon=False, fontsize=9, title=title, ncols=columns)
 
-    png = io.BytesIO()
+
+def _png(figure: Figure, software: str) -> bytes:
+    """With a palette, which takes a third of the room."""
+    canvas, png, info = FigureCanvasAgg(figure), io.BytesIO(), PngInfo()
     with warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
-        figure.savefig(png, format="png", metadata={"Software": software})
+        canvas.draw()
+    info.add_text("Software", software)
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(png, "png", pnginfo=info)
     return png.getvalue()
 
 

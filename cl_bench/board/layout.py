@@ -1,12 +1,15 @@
-"""A table as the text that people read, for the terminal and Markdown alike."""
+"""A table as the text that people read, for every format alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cl_bench.board.numbers import duration, listed_seeds, size, with_spread
+from cl_bench.board.plain_table import column_widths
 from cl_bench.board.ranking import Board, Line, Table
 from cl_bench.board.scoring import Cell, Column
 
-UNKNOWN = "unknown"
+_UNKNOWN = "unknown"
+_LEADING = ("rank", "learner")
 
 
 @dataclass
@@ -15,38 +18,70 @@ class Layout:
     subtitle: str
     header: list[str]
     rows: list[list[str]]
+    numbers: list[list[float | None]]  # What each cell that shows a number sorts by.
     is_text: list[bool]  # For each column: aligned left, as opposed to a number.
+    best: set[tuple[int, int]]  # The row and column of each score's best cells.
+    has_row_notes: bool  # If so, they are the last column.
     notes: list[str]
 
 
 def lay_out(board: Board, table: Table, plus_minus: str = "±") -> Layout:
-    has_notes = any(line.note for line in table.lines)
-    header = [
-        "rank",
-        "learner",
-        *(column.name for column in board.columns),
-        "training time",
-        "stored",
-        "settings",
-        "note",
+    has_row_notes = any(line.note for line in table.lines)
+    shown = slice(None if has_row_notes else -1)
+    header = [*_LEADING, *(column.name for column in board.columns), "training time", "stored", "settings", "note"]
+    rows = [_row(line, board.columns, plus_minus)[shown] for line in table.lines]
+    return Layout(
+        title=board.benchmark if table is board.tables[0] else f"{board.benchmark}, as far as every learner has run",
+        subtitle=_subtitle(board, table),
+        header=header[shown],
+        rows=[[text for text, _ in row] for row in rows],
+        numbers=[[number for _, number in row] for row in rows],
+        is_text=[True, True, *(False for _ in board.columns), False, False, True, True][shown],
+        best={(row, i) for i, column in enumerate(board.columns, len(_LEADING)) for row in _best(table, column)},
+        has_row_notes=has_row_notes,
+        notes=_notes(table),
+    )
+
+
+def panels(
+    header: Sequence[str], rows: Sequence[Sequence[str]], width: int, wraps_at: int | None = None
+) -> list[list[int]]:
+    """Columns in groups that fit so many letters, each led by the rank and the learner."""
+    widths = [min(found, wraps_at or found) + 2 for found in column_widths(header, rows)]
+    groups = [[0, 1]]
+    for index in range(2, len(header)):
+        if len(groups[-1]) > 2 and sum(widths[i] for i in (*groups[-1], index)) > width:
+            groups.append([0, 1])
+        groups[-1].append(index)
+    return groups
+
+
+def cell_text(cell: Cell, column: Column, plus_minus: str = "±") -> str:
+    return cell.reason if cell.mean is None else with_spread(cell.mean, cell.std, column.unit, plus_minus)
+
+
+def _row(line: Line, columns: list[Column], plus_minus: str) -> list[tuple[str, float | None]]:
+    cells = {column: line.cells.get(column, Cell()) for column in columns}
+    seconds, stored = line.train_seconds, line.state_bytes
+    return [
+        (_rank(line), line.rank),
+        (line.entrant.name, None),
+        *((cell_text(cell, column, plus_minus), cell.mean) for column, cell in cells.items()),
+        ("" if seconds is None else f"{duration(seconds)} ({line.engine})", seconds),
+        (_UNKNOWN if stored is None else size(stored), stored),
+        (line.entrant.row.chosen or _UNKNOWN, None),
+        (line.note, None),
     ]
-    rows = [
-        [
-            _rank(line),
-            line.entrant.name,
-            *(_cell(line.cells.get(column), column, plus_minus) for column in board.columns),
-            "" if line.train_seconds is None else f"{duration(line.train_seconds)} ({line.engine})",
-            UNKNOWN if line.state_bytes is None else size(line.state_bytes),
-            line.entrant.row.chosen or UNKNOWN,
-            line.note,
-        ]
-        for line in table.lines
-    ]
-    is_text = [True, True, *(False for _ in board.columns), False, False, True, True]
-    shown = slice(None if has_notes else -1)
-    title = board.benchmark if table is board.tables[0] else f"{board.benchmark}, as far as every learner has run"
-    rows = [row[shown] for row in rows]
-    return Layout(title, _subtitle(board, table), header[shown], rows, is_text[shown], _notes(table))
+
+
+def _best(table: Table, column: Column) -> list[int]:
+    """The rows that lead on a score, among those that can be compared."""
+    included = {index: line.cells[column].mean for index, line in enumerate(table.lines) if table.includes(line)}
+    means = {index: mean for index, mean in included.items() if mean is not None}
+    if not column.direction or not means:
+        return []
+    best = (max if column.direction == "higher" else min)(means.values())
+    return [index for index, mean in means.items() if mean == best]
 
 
 def _subtitle(board: Board, table: Table) -> str:
@@ -61,12 +96,6 @@ def _subtitle(board: Board, table: Table) -> str:
 
 def _rank(line: Line) -> str:
     return "-" if line.rank is None else f"{line.rank}{' ~' if line.separated_from_next is False else ''}"
-
-
-def _cell(cell: Cell | None, column: Column, plus_minus: str) -> str:
-    if cell is None:
-        return ""
-    return cell.reason if cell.mean is None else with_spread(cell.mean, cell.std, column.unit, plus_minus)
 
 
 def _notes(table: Table) -> list[str]:

@@ -15,6 +15,11 @@ def with_spread(mean: float, std: float | None, unit: str, sign: str = "±") -> 
     return f"{number(mean, unit)} {sign} {f'{100 * std:.1f}' if unit == ACCURACY else _significant(std, 2)}"
 
 
+def signed(difference: float, unit: str) -> str:
+    """A difference of accuracies is in percentage points."""
+    return f"{'+' if difference > 0 else ''}{_significant(100 * difference if unit == ACCURACY else difference, 3)}"
+
+
 def _significant(value: float, digits: int) -> str:
     if value == 0 or 10 ** (digits - 1) <= abs(value) < 1e6:
         return f"{value:,.0f}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cl_bench.board.numbers import listed_seeds
-from cl_bench.board.scoring import Cell, Column, Entrant, scoring_window, separated
+from cl_bench.board.scoring import Cell, Column, Entrant, paired_difference, scoring_window
 from cl_bench.files import digest_of
 from cl_bench.records.merge import Collection, row_run
 from cl_bench.records.model import Record, series_name
@@ -43,6 +43,10 @@ class Table:
     lines: list[Line]
     notes: list[str] = field(default_factory=list)
 
+    def includes(self, line: Line) -> bool:
+        """Whether the line was scored at this horizon on these seeds, as opposed to listed below."""
+        return bool(line.cells) and line.tasks == self.horizon and line.seeds == self.seeds
+
 
 @dataclass
 class Board:
@@ -59,15 +63,31 @@ def rank(
     collection: Collection, limits: Mapping[str, int | None] | int | None = None, seeds: Sequence[int] | None = None
 ) -> list[Board]:
     """`limits` is the horizon asked for, by benchmark or for all. Without them, the records decide."""
+    return [
+        _Ranking(
+            title, entrants, limits.get(entrants[0].row.benchmark) if isinstance(limits, Mapping) else limits, seeds
+        ).board()
+        for title, entrants in benchmarks(collection)
+    ]
+
+
+def rank_pair(title: str, first: Entrant, second: Entrant, limit: int | None, seeds: Sequence[int]) -> Board:
+    """Two rows as if they were alone. If they can be compared, the last table includes both."""
+    return _Ranking(title, [first, second], limit, seeds).board()
+
+
+def benchmarks(collection: Collection) -> list[tuple[str, list[Entrant]]]:
+    """Each benchmark's title and rows, in the suite's order."""
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
     for record in sorted(collection.records, key=lambda r: (r.row.position[0], row_run(r) in collection.published)):
         groups[record.row.benchmark, record.row.stream.identity].append(record)
-    titles = _distinct(list(groups))
-    boards = []
-    for title, ((name, _), records) in zip(titles, groups.items(), strict=True):
-        limit = limits.get(name) if isinstance(limits, Mapping) else limits
-        boards.append(_Ranking(title, _entrants(records, collection), limit, seeds).board())
-    return boards
+    entrants = (_entrants(records, collection) for records in groups.values())
+    return list(zip(_distinct(list(groups)), entrants, strict=True))
+
+
+def suite_title(boards: Sequence[Board]) -> str:
+    """The name of the suite, or suites, that these boards come from."""
+    return ", ".join(dict.fromkeys(entrant.row.suite for board in boards for entrant in board.entrants))
 
 
 def _distinct(names: list[tuple[str, str]]) -> list[str]:
@@ -108,7 +128,9 @@ def _columns(entrants: list[Entrant]) -> list[Column]:
         found = [record.measurements[identity] for record in records if identity in record.measurements]
         for key in dict.fromkeys(["", *(key for measurements in found for key in measurements.series)]):
             role, better, unit = (found[0].role, found[0].better, found[0].unit) if found else ("", None, "")
-            columns.append(Column(series_name(name, key), identity, key, role, better, "" if key else unit))
+            if key:  # A metric declares these for its own value. Its others may run the opposite way.
+                better, unit = None, ""
+            columns.append(Column(series_name(name, key), identity, key, role, better, unit))
     return columns
 
 
@@ -181,7 +203,7 @@ class _Ranking:
         for place, line in enumerate(ranked, start=1):
             line.rank = place
         for above, below in itertools.pairwise(ranked):
-            above.separated_from_next = separated(above.cells[column], below.cells[column])
+            above.separated_from_next = paired_difference(above.cells[column], below.cells[column]).separated
             if above.cells[column].mean == below.cells[column].mean:
                 below.rank = above.rank
         for line in unranked:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cl_bench.board.markdown import to_markdown
+from cl_bench.board.curves import curves
+from cl_bench.board.markdown import Figures, to_markdown
+from cl_bench.board.page import to_html
 from cl_bench.board.ranking import Board
 from cl_bench.board.rows import LEADERBOARD_COLUMNS, leaderboard_rows, to_csv
 from cl_bench.files import file_name, write_atomically
@@ -13,20 +15,40 @@ _SOFTWARE = "cl-bench leaderboard"  # Written into each figure, so that only our
 
 
 def save_boards(boards: Sequence[Board], folder: Path) -> None:
-    """Writes leaderboard.csv, leaderboard.md and a figure for each benchmark and metric."""
+    """Writes leaderboard.csv, leaderboard.md, leaderboard.html and a figure for each benchmark and metric."""
+    for name, text in table_files(boards).items():
+        write_atomically(folder / name, text.encode())
+    write_atomically(folder / "leaderboard.html", to_html(boards).encode(), durable=False)
+    save_figures(boards, folder)
+
+
+def table_files(boards: Sequence[Board]) -> dict[str, str]:
+    return {
+        "leaderboard.csv": to_csv(LEADERBOARD_COLUMNS, leaderboard_rows(boards)),
+        "leaderboard.md": to_markdown(boards, figure_paths(boards)),
+    }
+
+
+def figure_paths(boards: Sequence[Board]) -> Figures:
+    """A figure for each metric's own value, where something was measured."""
+    return {
+        board.benchmark: {
+            column: f"{_FIGURES}/{file_name(board.benchmark)}.{file_name(column.name)}.png"
+            for column in board.columns
+            if not column.key and curves(board, column)
+        }
+        for board in boards
+    }
+
+
+def save_figures(boards: Sequence[Board], folder: Path) -> None:
     from cl_bench.board.figures import draw
 
-    write_atomically(folder / "leaderboard.csv", to_csv(LEADERBOARD_COLUMNS, leaderboard_rows(boards)).encode())
-    figures: dict[str, dict[str, str]] = {}
+    paths, stale = figure_paths(boards), set((folder / _FIGURES).glob("*.png"))
     for board in boards:
-        for column in board.columns:
-            if not column.key and (png := draw(board, column, _SOFTWARE)):
-                path = f"{_FIGURES}/{file_name(board.benchmark)}.{file_name(column.name)}.png"
-                write_atomically(folder / path, png, durable=False)
-                figures.setdefault(board.benchmark, {})[column.name] = path
-    write_atomically(folder / "leaderboard.md", to_markdown(boards, figures).encode())
-
-    current = {folder / path for paths in figures.values() for path in paths.values()}
-    for stale in set((folder / _FIGURES).glob("*.png")) - current:
-        if _SOFTWARE.encode() in stale.read_bytes()[:200]:
-            stale.unlink()
+        for column, path in paths[board.benchmark].items():
+            write_atomically(folder / path, draw(board, column, _SOFTWARE), durable=False)
+            stale.discard(folder / path)
+    for file in stale:
+        if _SOFTWARE.encode() in file.read_bytes()[:1200]:
+            file.unlink()

@@ -21,6 +21,11 @@ class Column:
     better: str | None
     unit: str
 
+    @property
+    def direction(self) -> str | None:
+        """Which way is better, if rows may be judged on it."""
+        return self.better if self.role == "score" else None
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -36,6 +41,19 @@ class Cell:
     @property
     def std(self) -> float | None:
         return stdev(self.scores) if len(self.scores) > 1 else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The mean over seeds of one row's score less another's, and its 95% t interval. One seed gives no interval."""
+
+    mean: float
+    interval: tuple[float, float] | None
+
+    @property
+    def separated(self) -> bool | None:
+        """Whether the interval excludes zero."""
+        return None if self.interval is None else not self.interval[0] <= 0 <= self.interval[1]
 
 
 @dataclass(eq=False)
@@ -96,15 +114,15 @@ def scoring_window(horizon: int, entrants: Sequence[Entrant], evaluated: set[int
     return [*sorted(t for t in late if all(entrant.row.schedule.includes(t) for entrant in entrants)), horizon]
 
 
-def separated(first: Cell, second: Cell) -> bool | None:
-    """Whether the paired 95% t interval of the difference excludes zero. None with one seed, which gives none."""
+def paired_difference(first: Cell, second: Cell) -> Difference:
     differences = [a - b for a, b in zip(first.scores, second.scores, strict=True)]
+    mean = fmean(differences)
     if len(differences) < 2:
-        return None
+        return Difference(mean, None)
     from scipy.special import stdtrit
 
     margin = float(stdtrit(len(differences) - 1, 0.975)) * stdev(differences) / math.sqrt(len(differences))
-    return abs(fmean(differences)) > margin
+    return Difference(mean, (mean - margin, mean + margin))
 
 
 def _mean_over(measurements: Measurements | None, key: str, window: Sequence[int]) -> float | str:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from cl_bench.cli.running import WithPublished
 from cl_bench.errors import InputError
-from cl_bench.files import write_atomically
+from cl_bench.files import files_under, write_atomically
 from cl_bench.messages import Messages, make_console, silence
 
 if TYPE_CHECKING:
@@ -21,42 +21,40 @@ Folders = Annotated[list[Path], Argument(metavar="DIR...", help="Results folders
 
 
 class Format(enum.StrEnum):
-    table = "table"
-    md = "md"
-    csv = "csv"
+    table = enum.auto()
+    md = enum.auto()
+    csv = enum.auto()
+    json = enum.auto()
+    latex = enum.auto()
+    html = enum.auto()
 
 
 def leaderboard(
     folders: Folders,
     format: Annotated[
-        Format, Option(metavar="NAME", help="table (the default), md or csv.", show_default=False)
+        Format, Option(metavar="NAME", help="table (the default), md, csv, json, latex or html.", show_default=False)
     ] = Format.table,
     output: Annotated[Path | None, Option(metavar="FILE", help="Write it here, not to standard output.")] = None,
     at: Annotated[int | None, Option(metavar="TASK", min=1, help="Rank at this horizon.")] = None,
     with_published: WithPublished = False,
-    save: Annotated[Path | None, Option(metavar="DIR", help="Also write the Markdown, CSV and figures here.")] = None,
+    save: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write the Markdown, CSV, HTML and figures here.")
+    ] = None,
 ) -> None:
     """Merge records and rank their learners."""
-    from cl_bench.board import rows
-    from cl_bench.board.markdown import to_markdown
-    from cl_bench.board.saving import save_boards
     from cl_bench.board.terminal import print_boards
 
     if output and output.is_dir():
         raise InputError(f"--output takes a file, and {output} is a folder. --save takes a folder.")
     boards = _boards(folders, at, with_published)
     if save:
+        from cl_bench.board.saving import save_boards
+
         save_boards(boards, save)
-    if format is Format.md:
-        _write(to_markdown(boards), output)
-    elif format is Format.csv:
-        _write(rows.to_csv(rows.LEADERBOARD_COLUMNS, rows.leaderboard_rows(boards)), output)
-    elif output:
-        text = io.StringIO()
-        print_boards(boards, Console(file=text, width=10_000, force_terminal=False, highlight=False))
-        _write(text.getvalue(), output)
-    else:
+    if format is Format.table and not output:
         print_boards(boards, make_console())
+    else:
+        _write(_formatted(boards, format), output)
 
 
 def export(folders: Folders) -> None:
@@ -97,21 +95,69 @@ def status(folder: Annotated[Path, Argument(metavar="DIR", help="A results folde
     console.print(", ".join(f"{count} {state}" for state, count in sorted(Counter(row[4] for row in rows).items())))
 
 
+def compare(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder. Shards within it are found.")],
+    first: Annotated[str, Argument(metavar="A", help="A row's name.")],
+    second: Annotated[str, Argument(metavar="B", help="The row whose scores are subtracted from A's.")],
+    at: Annotated[int | None, Option(metavar="TASK", min=1, help="Compare at this horizon.")] = None,
+    with_published: Annotated[bool, Option("--with-published", help="A or B may be a published row.")] = False,
+) -> None:
+    """Give two learners' paired difference, with its interval."""
+    from cl_bench.board import comparing
+    from cl_bench.records.merge import gather
+
+    collection = gather([folder], with_published, Messages().say)
+    comparing.print_comparisons(comparing.compare(collection, first, second, at), make_console())
+
+
+def publish(
+    folders: Annotated[
+        list[Path] | None, Argument(metavar="[DIR...]", help="Results folders whose records are copied in first.")
+    ] = None,
+    to: Annotated[
+        Path, Option(metavar="DIR", help="The published leaderboard. Default: leaderboard.", show_default=False)
+    ] = Path("leaderboard"),
+) -> None:
+    """Add records to a published leaderboard, and regenerate its tables, figures and pages."""
+    from cl_bench.board import site
+    from cl_bench.board.numbers import counted, size
+    from cl_bench.records.publishing import publish_records
+
+    say, root = Messages().say, to.expanduser()
+    site.require_ours(root)
+    if folders:
+        say(f"Copied {counted(len(publish_records(folders, root, say)), 'new or changed record')}.")
+    suites = site.read_site(root)
+    site.write_site(suites, root)
+    total = size(sum(path.stat().st_size for path in files_under(root)))
+    say(f"Regenerated {counted(len(suites), 'suite')} in {root}, which holds {total}. Open {root / site.PAGE}.")
+
+
 def _boards(folders: list[Path], at: int | None = None, with_published: bool = False) -> "list[Board]":
     from cl_bench.board.ranking import rank
-    from cl_bench.records import merge
+    from cl_bench.records.merge import gather
 
-    say = Messages().say
-    found = [path for folder in folders for path in merge.results_folders(folder)]
-    # Published records that are named beside local ones yield to them, as they do with --with-published.
-    local = [path for path in found if not merge.is_published(path)] or found
-    collection = merge.collect(local, say)
-    if not collection.records:
-        raise InputError("none of these records can be read")
-    named = [record for path in found if path not in local for record in merge.read_folder(path, say)]
-    suites = [record.row.suite for record in (*named, *(collection.records if with_published else ()))]
-    collection = merge.with_published(collection, suites, say)
-    return rank(collection, at)
+    return rank(gather(folders, with_published, Messages().say), at)
+
+
+def _formatted(boards: "list[Board]", format: Format) -> str:
+    from cl_bench.board import everything, latex, markdown, page, rows, terminal
+
+    match format:
+        case Format.md:
+            return markdown.to_markdown(boards)
+        case Format.csv:
+            return rows.to_csv(rows.LEADERBOARD_COLUMNS, rows.leaderboard_rows(boards))
+        case Format.json:
+            return everything.to_json(boards)
+        case Format.latex:
+            return latex.to_latex(boards)
+        case Format.html:
+            return page.to_html(boards)
+        case Format.table:
+            text = io.StringIO()
+            terminal.print_boards(boards, Console(file=text, width=10_000, force_terminal=False, highlight=False))
+            return text.getvalue()
 
 
 def _write(text: str, output: Path | None) -> None:

@@ -1,6 +1,6 @@
 """Reading results folders, and merging their records into one for each row and seed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -67,12 +67,22 @@ def fold_restarts(records: Iterable[Record]) -> list[Record]:
     return list(folded.values())
 
 
+def distinct_folders(folders: Iterable[Path]) -> list[Path]:
+    """The results folders in these, each once."""
+    return list(dict.fromkeys(found.resolve() for given in folders for found in results_folders(given)))
+
+
 def collect(folders: Iterable[Path], say: Say) -> Collection:
-    """The records of these folders. Two records of one run must agree wherever both measured."""
-    merged: dict[RowRun, Record] = {}
+    """The records of these folders, merged."""
+    return merged({folder: read_folder(folder, say) for folder in distinct_folders(folders)})
+
+
+def merged(folders: Mapping[Path, list[Record]]) -> Collection:
+    """Two records of one run must agree wherever both measured."""
+    found: dict[RowRun, Record] = {}
     seen: dict[str, list[tuple[Path, Record]]] = {}
-    for folder in dict.fromkeys(found.resolve() for given in folders for found in results_folders(given)):
-        for record in fold_restarts(read_folder(folder, say)):
+    for folder, records in folders.items():
+        for record in fold_restarts(records):
             for other_folder, other in seen.setdefault(record.run, []):
                 if other_folder != folder and (conflict := _disagreement(other, record)):
                     raise InputError(
@@ -81,33 +91,56 @@ def collect(folders: Iterable[Path], say: Say) -> Collection:
                     )
             seen[record.run].append((folder, record))
             key = row_run(record)
-            merged[key] = _combined(merged[key], record) if key in merged else record
-    return Collection(list(merged.values()))
+            found[key] = _combined(found[key], record) if key in found else record
+    return Collection(list(found.values()))
+
+
+def gather(folders: Iterable[Path], add_published: bool, say: Say) -> Collection:
+    """What a command that is given these folders reads. Published records yield to local ones, even when named."""
+    shipped = {folder: _shipped_as(folder) for folder in distinct_folders(folders)}
+    local = [folder for folder, twin in shipped.items() if twin is None]
+    collection = merged({folder: read_folder(folder, say) for folder in local or shipped})
+    if not collection.records:
+        raise InputError("none of these records can be read")
+    if not local:
+        return collection
+    suites = {record.row.suite for record in collection.records if add_published}
+    return _beside(collection, [*filter(None, shipped.values()), *_shipped_folders(sorted(suites), say)], say)
 
 
 def with_published(local: Collection, suites: Iterable[str], say: Say) -> Collection:
     """Adds the records that ship with cl-bench for these suites. A local record of the same run wins."""
+    return _beside(local, _shipped_folders(suites, say), say)
+
+
+def _beside(local: Collection, published: Iterable[Path], say: Say) -> Collection:
     started = {record.run for record in local.records if record.tasks or record.failure}
-    added: dict[RowRun, Record] = {}
-    superseded: set[str] = set()
-    for suite in dict.fromkeys(suites):
-        records = read_folder(_published_root() / file_name(suite), say)
-        if not records:
-            say(f"No records are published for the suite {suite!r}.")
-        superseded |= {record.run for record in records} & started
-        added |= {row_run(record): record for record in records if record.run not in started}
+    records = [record for folder in dict.fromkeys(published) for record in read_folder(folder, say)]
+    superseded = {record.run for record in records} & started
+    added = {row_run(record): record for record in records if record.run not in started}
     kept = [record for record in local.records if row_run(record) not in added]
     superseding = {row_run(record) for record in kept if record.run in superseded}
     return Collection([*kept, *added.values()], set(added), superseding)
 
 
-def is_published(folder: Path) -> bool:
-    """Whether it holds exactly the records that ship with cl-bench for some suite, as a clone's `leaderboard/` does."""
+def _shipped_folders(suites: Iterable[str], say: Say) -> list[Path]:
+    folders = {suite: _published_root() / file_name(suite) for suite in suites}
+    for suite, folder in folders.items():
+        if not record_files(folder / RECORDS):
+            say(f"No records are published for the suite {suite!r}.")
+    return list(folders.values())
+
+
+def _shipped_as(folder: Path) -> Path | None:
+    """The folder that ships with cl-bench whose records are exactly this one's, as in a clone's `leaderboard/`."""
     own = record_files(folder / RECORDS)
-    for shipped in (record_files(suite / RECORDS) for suite in _published_root().iterdir()):
-        if own and [path.name for path in own] == [path.name for path in shipped]:
-            return all(a.read_bytes().split() == b.read_bytes().split() for a, b in zip(own, shipped, strict=True))
-    return False
+    for suite in _published_root().iterdir():
+        shipped = record_files(suite / RECORDS)
+        if [path.name for path in own] == [path.name for path in shipped] and all(
+            a.samefile(b) or a.read_bytes().split() == b.read_bytes().split() for a, b in zip(own, shipped, strict=True)
+        ):
+            return suite
+    return None
 
 
 def _published_root() -> Path:

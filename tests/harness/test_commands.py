@@ -9,9 +9,9 @@ import sys
 import pytest
 
 import cl_bench
-from support import COMMAND, ROOT, TOYS, clbench, records, run_here, write_suite
+from made_records import runs, write
+from support import COMMAND, TOYS, clbench, records, run_here, write_suite
 
-PUBLISHED = ROOT / "leaderboard" / "paper"
 FAULTS = {
     "raises": "failed at task 2, seed 1: RuntimeError: out of [bold]ideas",
     "shape": "failed at task 2, seed 1: predict returned shape (10,), not (n, outputs) = (10, 1)",
@@ -24,15 +24,28 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--help"], ["run", "--help"], ["list"], ["leaderboard", PUBLISHED], ["export", PUBLISHED]]
+    "arguments",
+    [
+        ["--help"],
+        ["run", "--help"],
+        ["list"],
+        ["leaderboard", "results", "--with-published", "--format", "html"],
+        ["export", "results"],
+        ["compare", "results", "a", "b"],
+        ["publish", "results"],
+    ],
 )
-def test_commands_that_train_nothing_import_no_torch(arguments):
+def test_commands_that_train_nothing_import_no_torch(arguments, tmp_path):
+    write(tmp_path / "results", runs("a", 0.5, 0.6) + runs("b", 0.7, 0.9))
     done = subprocess.run(
-        [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments], capture_output=True, text=True
+        [sys.executable, "-X", "importtime", *COMMAND[1:], *arguments],
+        capture_output=True,
+        encoding="utf-8",
+        cwd=tmp_path,
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "typer" in imported) == (0, True)
-    assert not imported & {"torch", "numba", "avalanche"}
+    assert not imported & {"torch", "numba", "avalanche", "bokeh"}
 
 
 def test_show_gives_parameters_defaults_and_the_source():
@@ -50,6 +63,7 @@ def test_show_gives_parameters_defaults_and_the_source():
         (["show", "knnn"], "Closest: 'knn'"),
         (["leaderboard", "absent"], "no results folder at absent"),
         (["status", "."], "holds no records"),
+        (["publish"], "leaderboard holds no published records"),
     ],
 )
 def test_bad_input_exits_with_status_2(tmp_path, arguments, message):

@@ -4,13 +4,14 @@ import csv
 import io
 import json
 import math
+import shutil
 
 import pytest
 from rich.console import Console
 from scipy import stats
 
 import cl_bench
-from cl_bench.board.figures import curve
+from cl_bench.board.curves import curve, styled_groups
 from cl_bench.board.layout import lay_out
 from cl_bench.board.markdown import to_markdown
 from cl_bench.board.numbers import size
@@ -19,48 +20,10 @@ from cl_bench.board.rows import LEADERBOARD_COLUMNS, leaderboard_rows, to_csv
 from cl_bench.board.saving import save_boards
 from cl_bench.board.terminal import print_boards
 from cl_bench.records import merge
-from cl_bench.records.folder import Folder
-from cl_bench.records.model import Component, Failure, Measurements, Record, Row, Schedule, Series
-from support import ROOT, clbench
-
-EVERY_TASK = Schedule()
-
-
-def component(identity):
-    return Component(use=identity, version="1", identity=identity)
-
-
-def record(
-    name, seed, score, tasks=20, schedule=EVERY_TASK, extra=(), better="higher", stream="s", settings="", **changes
-):
-    """`score` is a number, or a function of the task."""
-    row = Row(
-        suite="suite",
-        benchmark="b",
-        name=name,
-        position=(0, 0),
-        stream=component(stream),
-        stream_tasks=None,
-        learner=component(name + settings),
-        boundaries=False,
-        metrics={"score": component("m")},
-        schedule=schedule,
-    )
-    measured = sorted({*schedule.up_to(tasks), *extra})
-    series = Series(tasks=measured, values=[score(t) if callable(score) else score for t in measured])
-    measurements = {"m": Measurements(name="score", role="score", better=better, unit="accuracy", series={"": series})}
-    timing = {"train_seconds_by_task": Series(tasks=measured, values=measured), "engine": "torch"}
-    fields = {"horizon": tasks, "tasks": tasks, "measurements": measurements, **timing, **changes}
-    return Record(run=row.run_identity(seed), seed=seed, row=row, **fields)
-
-
-def runs(name, *scores, **options):
-    return [record(name, seed, score, **options) for seed, score in enumerate(scores, start=1)]
-
-
-def board_of(records, at=None):
-    (board,) = rank(merge.Collection(records), at)
-    return board
+from cl_bench.records.model import Failure, Schedule
+from cl_bench.records.text import read_record
+from made_records import board_of, invoke, record, runs, write
+from support import clbench
 
 
 def standings(table):
@@ -69,11 +32,6 @@ def standings(table):
 
 def cell(board, line=0, table=0):
     return board.tables[table].lines[line].cells[board.ranked_on]
-
-
-def write(folder, records):
-    Folder(folder).arrange(records)
-    return folder
 
 
 def test_a_score_is_the_mean_of_the_last_tenth_and_then_over_seeds():
@@ -160,15 +118,41 @@ def test_a_local_record_wins_over_a_published_one_with_a_note(tmp_path, monkeypa
     assert cell(board).mean == 0.7
 
 
-def test_a_published_folder_named_beside_a_local_one_yields_too(tmp_path):
-    published = ROOT / "leaderboard" / "paper"
-    theirs = next(found for found in merge.read_folder(published, print) if found.row.label == "scr/bp")
-    other = {"": Series(tasks=[1], values=[123.0])}
-    mine = theirs.replace(tasks=1, measurements={k: m.replace(series=other) for k, m in theirs.measurements.items()})
-    lines = clbench("leaderboard", published, write(tmp_path, [mine]), "--at", 1, "--format", "csv").stdout.splitlines()
-    (line,) = (line for line in lines if line.startswith("scr,bp,forward,"))
-    assert ",123.0," in line
-    assert ",local run in place of the published one," in line
+def test_a_published_folder_named_beside_a_local_one_yields_too(tmp_path, monkeypatch):
+    published = write(tmp_path / "shipped" / "suite", runs("a", 0.5) + runs("b", 0.6))
+    monkeypatch.setattr(merge, "files", lambda package: published.parent)
+    text = invoke("leaderboard", published, write(tmp_path / "local", runs("a", 0.75)), "--format", "csv")
+    assert [(row["learner"], row["mean"], row["note"]) for row in csv.DictReader(io.StringIO(text))] == [
+        ("a", "0.75", "local run in place of the published one"),
+        ("b", "0.6", "published"),
+    ]
+
+
+def test_each_record_is_read_once_and_published_ones_alone_are_not_called_local(tmp_path, monkeypatch):
+    published = write(tmp_path / "shipped" / "suite", runs("a", 0.5) + runs("b", 0.6))
+    clone, local = shutil.copytree(published, tmp_path / "clone"), write(tmp_path / "local", runs("c", 0.7))
+    monkeypatch.setattr(merge, "files", lambda package: published.parent)
+    read = []
+    monkeypatch.setattr(merge, "read_record", lambda path: read.append(path.name) or read_record(path))
+    assert len(merge.gather([clone, published, local], True, pytest.fail).published) == 2
+    assert len(read) == len(set(read)) == 3
+    assert not merge.gather([clone], True, pytest.fail).superseding
+
+
+def test_no_two_rows_of_a_long_table_differ_by_colour_alone():
+    groups = styled_groups(board_of([record(f"row {index}", 1, index / 100) for index in range(25)]))
+    assert [len(group) for group in groups] == [7, 6, 6, 6]
+    assert [entrant.name for entrant in groups[0]] == [f"row {index}" for index in range(24, 17, -1)]
+    assert all(len({style.marker for style in group.values()}) == len(group) for group in groups)
+    assert len({(style.marker, style.dash) for group in groups for style in group.values()}) == 25
+
+
+def test_saving_deletes_only_its_own_stale_figures(tmp_path):
+    save_boards([board_of([record(f"row {i}", 1, i / 100, row={"benchmark": "old"}) for i in range(20)])], tmp_path)
+    (tmp_path / "figures" / "mine.png").write_bytes(b"\x89PNG")
+    assert (tmp_path / "figures" / "old.score.png").exists()
+    save_boards([board_of(runs("a", 1))], tmp_path)
+    assert sorted(path.name for path in (tmp_path / "figures").iterdir()) == ["b.score.png", "mine.png"]
 
 
 def test_a_row_shows_how_its_settings_were_chosen_and_what_it_stores():

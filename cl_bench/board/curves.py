@@ -1,0 +1,93 @@
+"""What the figures and the page both plot: each row's curves, and how its line looks."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from cl_bench.board.numbers import ACCURACY
+from cl_bench.board.ranking import Board
+from cl_bench.board.scoring import Column, Entrant
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_COLOURS = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#D55E00", "#000000", "#888888")
+_MARKERS = ("circle", "square", "triangle", "diamond", "inverted_triangle", "plus", "star", "x")
+_DASHES = ((), (6, 3), (2, 2), (7, 2, 2, 2))
+_MOST_POINTS = 200
+
+
+@dataclass
+class Curve:
+    tasks: np.ndarray
+    mean: np.ndarray
+    std: np.ndarray | None
+    averaged: int  # How many evaluations each point is the mean of.
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    marker: str
+    dash: tuple[int, ...]
+
+
+def curve(entrant: Entrant, column: Column, seeds: list[int], last_task: int | None) -> Curve | None:
+    """Over the tasks that every seed has measured. A long series is averaged in runs, so that its trend shows."""
+    by_seed = []
+    for seed in (seed for seed in seeds if seed in entrant.started_seeds):
+        measurements = entrant.records[seed].measurements.get(column.metric)
+        series = measurements.series.get(column.key) if measurements else None
+        if not series or not series.tasks:
+            return None
+        tasks, index = np.unique(series.tasks, return_inverse=True)
+        by_seed.append((tasks, np.bincount(index, series.values) / np.bincount(index)))
+    if not by_seed:
+        return None
+    shared = np.array(sorted(set.intersection(*(set(tasks.tolist()) for tasks, _ in by_seed))))
+    shared = shared[shared <= (last_task or math.inf)]
+    if not len(shared):
+        return None
+    values = np.array([values[np.isin(tasks, shared)] for tasks, values in by_seed])
+    width = 1 if len(shared) <= _MOST_POINTS else math.ceil(2 * len(shared) / _MOST_POINTS)
+    starts = np.arange(0, len(shared), width)
+    sizes = np.diff(starts, append=len(shared))
+    values = np.add.reduceat(values, starts, axis=1) / sizes
+    std = values.std(axis=0, ddof=1) if len(values) > 1 else None
+    return Curve(np.add.reduceat(shared, starts) / sizes, values.mean(axis=0), std, width)
+
+
+def curves(board: Board, column: Column) -> dict[Entrant, Curve]:
+    """For the first table's seeds and horizon, in its order."""
+    table = board.tables[0]
+    entrants = (line.entrant for line in table.lines)
+    return {entrant: found for entrant in entrants if (found := curve(entrant, column, table.seeds, table.horizon))}
+
+
+def styled_groups(board: Board) -> list[dict[Entrant, Style]]:
+    """The rows, best first, in groups small enough to plot together. No two of the first 32 differ by colour alone."""
+    ranked = [line.entrant for line in board.tables[0].lines]
+    groups = []
+    for number, places in enumerate(np.array_split(range(len(ranked)), math.ceil(len(ranked) / len(_COLOURS)))):
+        # Styles follow the suite's order, so that on a small board a row keeps its own whatever its rank.
+        members = sorted((ranked[place] for place in places), key=board.entrants.index)
+        styles = {
+            entrant: Style(_COLOURS[index], _MARKERS[(index + number) % len(_MARKERS)], _DASHES[number % len(_DASHES)])
+            for index, entrant in enumerate(members)
+        }
+        groups.append({ranked[place]: styles[ranked[place]] for place in places})
+    return groups
+
+
+def is_logarithmic(values: Collection[float], column: Column) -> bool:
+    """Whether these values are best read on a logarithmic axis."""
+    return column.unit != ACCURACY and len(values) > 0 and bool(0 < 30 * min(values) < max(values))
+
+
+def spread_in_words(seeds: list[int]) -> str:
+    return "one seed" if len(seeds) == 1 else f"mean ± 1 s.d. over {len(seeds)} seeds"
+
+
+def task_label(plotted: Collection[Curve]) -> str:
+    averaged = max((found.averaged for found in plotted), default=1)
+    return "task" if averaged == 1 else f"task (each point is the mean of up to {averaged} evaluations)"

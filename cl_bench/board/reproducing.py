@@ -1,0 +1,34 @@
+"""The command that makes a row's records again."""
+
+import shlex
+from importlib.resources import files
+
+from cl_bench.board.ranking import Line
+from cl_bench.files import file_name
+from cl_bench.records.model import Row
+from cl_bench.suite.schema import SUITE_WORDS
+
+
+def command(line: Line) -> str:
+    """For a POSIX shell. It runs the row's seeds as far as the table takes them, or up to its failure."""
+    row, records = line.entrant.row, line.entrant.records
+    seeds = line.seeds or sorted(records)
+    runs = [records[seed] for seed in seeds]
+    tasks = line.tasks if line.cells else max(run.failure.task if run.failure else run.horizon for run in runs)
+    words = ["clbench", "run", suite_argument(row), "--benchmark", row.benchmark, "--learner", row.name]
+    for plugin in dict.fromkeys(part.plugin for part in row.components if part.plugin):
+        words += ["--plugin", plugin]
+    for override in row.overrides:
+        key = override.partition("=")[0]
+        under = "params." if key in SUITE_WORDS and key in row.learner.settings else ""
+        words += ["--set", f"{row.label}.{under}{override}"]
+    if any(environment.get("device") == "cuda" for run in runs for environment in run.environments):
+        words += ["--device", "cuda"]
+    return shlex.join([*words, "--seeds", ",".join(map(str, seeds)), *(["--tasks", str(tasks)] if tasks else [])])
+
+
+def suite_argument(row: Row) -> str:
+    """A shipped suite's name. Records do not say where any other lies, so its file is taken to bear its name."""
+    if (files("cl_bench_suites") / f"{file_name(row.suite)}.yaml").is_file():
+        return row.suite
+    return f"{'./' if row.suite.startswith('-') else ''}{row.suite}.yaml"

@@ -1,0 +1,125 @@
+"""`clbench publish`, and the leaderboard that is committed."""
+
+import pytest
+
+import cl_bench
+from cl_bench.board import site
+from cl_bench.board.page import plotting_library
+from cl_bench.board.saving import figure_paths
+from cl_bench.files import files_under
+from cl_bench.records.model import Failure, SavedState
+from cl_bench.records.publishing import for_publication, publish_records, published_suites
+from made_records import component, invoke, record, runs, with_metric, write
+from support import ROOT
+
+LEADERBOARD = ROOT / "leaderboard"
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files_under(folder)}
+
+
+def test_the_committed_leaderboard_is_that_of_its_records():
+    suites = site.read_site(LEADERBOARD)
+    for path, text in site.text_files(suites).items():
+        committed = (LEADERBOARD / path).read_text("utf-8")
+        # The committed page may hold another release of the plotting library.
+        before, _, after = text.partition(plotting_library()) if path == site.PAGE else (text, "", "")
+        is_current = committed.startswith(before) and committed.endswith(after) if after else committed == text
+        assert is_current, f"leaderboard/{path} is stale: run clbench publish"
+    figures = {
+        LEADERBOARD / folder / path
+        for folder, boards in suites.items()
+        for paths in figure_paths(boards).values()
+        for path in paths.values()
+    }
+    assert set(LEADERBOARD.glob("*/figures/*")) == figures
+    committed = [r for boards in suites.values() for b in boards for e in b.entrants for r in e.records.values()]
+    assert [found.label for found in committed if found != for_publication(found)] == []
+    assert sum(path.stat().st_size for path in files_under(LEADERBOARD)) < 20e6
+
+
+def test_suites_stay_apart_and_publishing_again_changes_no_byte(tmp_path):
+    for suite, score in (("one", 0.25), ("Two words", 0.75)):  # The same run under the same names, and they disagree.
+        write(tmp_path / "results" / suite, runs("a", score, row={"suite": suite}, train_seconds=score))
+    invoke("publish", tmp_path / "results", "--to", to := tmp_path / "site")
+    first = contents(to)
+    (two,) = (path.name for path in to.glob("two-words-*"))
+    assert {name for name in first if "/records/" not in name} == {
+        *("README.md", "index.html"),
+        *(f"{f}/{name}" for f in ("one", two) for name in ("leaderboard.md", "leaderboard.csv", "figures/b.score.png")),
+    }
+    front = first["README.md"].decode()
+    assert front.index("## Two words") < front.index("| 75.0% |") < front.index("## one") < front.index("| 25.0% |")
+    assert "(one/figures/b.score.png)" in front
+    assert first["index.html"].count(plotting_library().encode()) == 1
+
+    for name in ("README.md", "index.html", "one/leaderboard.md", "one/figures/b.score.png"):
+        (to / name).unlink()
+    invoke("publish", "--to", to)
+    assert contents(to) == first
+
+
+def test_published_records_hold_no_state_and_no_local_path(tmp_path):
+    home = "/home/Jane Doe"
+    files = {f"{home}/a/data.csv": "1" * 32, f"{home}/b/data.csv": "2" * 32}
+    settings = {"paths": list(files), "cache": r"C:\Users\Jane\cache", "url": "https://example.org/a/b", "mix": "a/b/c"}
+    learner = component("a").replace(plugin=f"{home}/my.py", files=files, settings=settings)
+    found = record(
+        "a",
+        1,
+        0.5,
+        row={"learner": learner, "overrides": [f"weights={home}/w.pt"]},
+        state=SavedState(digest="0" * 32, task=20, train_seconds=1, evaluation_seconds=1),
+        state_bytes=99,
+        cannot_resume=f"it holds {home}/log.txt open",
+        failure=Failure(task=21, reason=f"No such file: '{home}/x.npy'", traceback=f'File "{home}/my.py"'),
+    )
+    results = write(tmp_path / "results", [with_metric(found, "other", f"cannot read {home}/y"), record("b", 1, 0, 0)])
+    (results / "state").mkdir()
+    (results / "state" / f"{'0' * 32}.zip").write_bytes(b"weights")
+    publish_records([results], tmp_path / "site", pytest.fail)
+
+    (text,) = contents(tmp_path / "site").values()
+    assert b"Jane" not in text
+    (published,) = published_suites(tmp_path / "site")["suite"]
+    assert (published.run, published.state, published.state_bytes) == (found.run, None, 99)
+    assert (published.row.learner.plugin, published.failure.reason) == ("my.py", "No such file: 'x.npy'")
+    paths = ["11111111/data.csv", "22222222/data.csv"]
+    assert published.row.learner.settings == settings | {"paths": paths, "cache": "cache"}
+    assert (list(published.row.learner.files), for_publication(published)) == (paths, published)
+
+
+def test_a_longer_record_replaces_a_shorter_and_other_rows_stay(tmp_path):
+    to = write(tmp_path / "site" / "suite", runs("a", 0.5, tasks=10) + runs("b", 0.5)).parent
+    results = write(tmp_path / "results", runs("a", 0.6))
+    assert [len(publish_records([results], to, pytest.fail)) for _ in range(2)] == [1, 0]
+    assert [(found.row.name, found.tasks) for found in published_suites(to)["suite"]] == [("a", 20), ("b", 20)]
+
+
+@pytest.mark.parametrize(
+    ("offered", "stray", "message"),
+    [
+        ({"tasks": 10}, None, "b/a seed 1 has reached task 10, and the published record task 20"),
+        ({"settings": "other"}, None, "b/a would be published with two different settings"),
+        ({}, "README.md", "README.md was not written by clbench publish"),
+        ({}, "index.html", "index.html was not written by clbench publish"),
+        ({}, "suite/state/x.zip", "is a results folder"),
+        ({}, "suite/records/x.json", "x.json is damaged"),
+    ],
+)
+def test_what_would_lose_something_is_refused_before_anything_is_written(tmp_path, offered, stray, message):
+    to = write(tmp_path / "site" / "suite", runs("a", 0.5)).parent
+    if stray:
+        (to / stray).parent.mkdir(exist_ok=True)
+        (to / stray).write_text("mine")
+    before = contents(to)
+    with pytest.raises(cl_bench.InputError, match=message):
+        invoke("publish", write(tmp_path / "results", runs("0", 1) + runs("a", 0.6, **offered)), "--to", to)
+    assert contents(to) == before
+
+
+def test_a_record_in_another_suites_folder_is_refused(tmp_path):
+    write(tmp_path / "other", runs("a", 0.5))
+    with pytest.raises(cl_bench.InputError, match="is a record of the suite 'suite'"):
+        invoke("publish", "--to", tmp_path)
