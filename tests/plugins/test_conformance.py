@@ -1,0 +1,39 @@
+"""Every registered plugin passes the checks, called as an outsider's tests would call them."""
+
+import warnings
+
+import pytest
+
+import cl_bench
+from cl_bench.registry.catalog import Catalog
+from cl_bench.registry.parameters import signature_of
+from support import shared
+
+CATALOG = Catalog()
+PLUGINS = [entry for kind in ("stream", "learner", "metric") for entry in CATALOG.registrations(kind)]
+SMALL_IMAGES = {"size": 7, "train_size": 200, "test_size": 50}  # This size ships with the package.
+TOO_SLOW = {"randumb": {"features": 100}, "avalanche-benchmark": {"train_size": 50, "test_size": 20}}
+EXPECTED_WARNINGS = {"table": "seeds differ"}
+
+
+def parameters(entry, folder):
+    if entry.name == "table":
+        rows = (f"{i % 7},{i % 5 / 2},{'ab'[i % 7 > 3]}" for i in range(200))
+        (folder / "table.csv").write_text("\n".join(["height,width,label", *rows]))
+        return {"path": folder / "table.csv", "target": "label", "task_size": 50}
+    takes = signature_of(entry.load(), entry.kind).parameters
+    if entry.kind == "stream" and "dataset" in takes:
+        return {key: value for key, value in SMALL_IMAGES.items() if key in takes}
+    return TOO_SLOW.get(entry.name, {})
+
+
+@pytest.mark.parametrize("entry", PLUGINS, ids=lambda entry: f"{entry.kind} {entry.name}")
+def test_it_passes_the_checks(entry, tmp_path, monkeypatch):
+    needs_files = entry.name == "avalanche-benchmark"
+    monkeypatch.setenv("CLBENCH_DATA_DIR", str(shared("data", "MNIST").parent if needs_files else tmp_path))
+    with warnings.catch_warnings():
+        # A warning of the checks fails too, except that some defaults are meant for far longer runs.
+        allowed = f"an easy problem|{EXPECTED_WARNINGS.get(entry.name)}"
+        warnings.filterwarnings("error", rf".*\n  warning: (?!{allowed})")
+        warnings.filterwarnings("ignore", rf".*\n  warning: ({allowed})")
+        cl_bench.check(entry.load(), **parameters(entry, tmp_path))
