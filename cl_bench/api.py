@@ -96,7 +96,7 @@ def run(
     measurements = pd.DataFrame(rows.measurement_rows(outcome.boards), columns=list(rows.MEASUREMENT_COLUMNS))
     leaderboard = pd.DataFrame(rows.leaderboard_rows(outcome.boards), columns=list(rows.LEADERBOARD_COLUMNS))
     leaderboard = leaderboard.astype({"mean": float, "std": float, "train_seconds": float})
-    leaderboard = leaderboard.astype({"rank": "Int64", "separated_from_next": "boolean"})
+    leaderboard = leaderboard.astype({"rank": "Int64", "state_bytes": "Int64", "separated_from_next": "boolean"})
     failures = [f"{record.label}: {record.failure.reason}" for record in outcome.failed if record.failure]
     return Results(measurements.astype({"batch": "Int64"}), leaderboard, failures, outcome.plan.out)
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from cl_bench.cli import plugins, results, running
+from cl_bench.cli import authoring, plugins, results, running, tuning
 from cl_bench.errors import InputError
 from cl_bench.messages import Messages, silence
 
@@ -18,11 +18,16 @@ RUN_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("run")(running.run)
+app.command("tune")(tuning.tune)
 app.command("leaderboard")(results.leaderboard)
 app.command("export")(results.export)
 app.command("status")(results.status)
+app.command("compare")(results.compare)
+app.command("publish")(results.publish)
 app.command("list")(plugins.list_plugins)
 app.command("show")(plugins.show)
+app.command("new")(authoring.new)
+app.command("check")(authoring.check)
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,16 +12,25 @@ Plugins = Annotated[
     list[Path] | None, Option("--plugin", metavar="PATH", help="A plugin's file or package folder. Repeatable.")
 ]
 WithPublished = Annotated[bool, Option("--with-published", help="Rank among the suite's published records.")]
+SuiteName = Annotated[str, Argument(metavar="SUITE", help="A suite file, or the name of an installed suite.")]
+Benchmarks = Annotated[list[str] | None, Option(metavar="NAME", help="Run only this benchmark. Repeatable.")]
+Debug = Annotated[bool, Option("--debug", help="Run in this process, and leave exceptions for a debugger.")]
+Jobs = Annotated[int | None, Option(metavar="N", help="Worker processes. Default: one for each core or GPU.")]
+Device = Annotated[str, Option(metavar="DEVICE", help="cpu, cuda or cuda:N.")]
+DataDir = Annotated[Path | None, Option(metavar="DIR", help="Where datasets are kept.")]
+DryRun = Annotated[bool, Option("--dry-run", help="List the runs and estimate their time. Run nothing.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Shard = Annotated[str | None, Option(metavar="I/N", help="Run part I of N, in a subfolder of --out.")]
 
 
 def run(
-    suite: Annotated[str, Argument(metavar="SUITE", help="A suite file, or the name of an installed suite.")],
+    suite: SuiteName,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The results folder. Default: results/ and the suite's name.")
     ] = None,
     tasks: Annotated[int | None, Option(metavar="N", help="Cap every horizon at N tasks.")] = None,
     seeds: Annotated[str | None, Option(metavar="20,30", help="Use these seeds in place of the suite's.")] = None,
-    benchmark: Annotated[list[str] | None, Option(metavar="NAME", help="Run only this benchmark. Repeatable.")] = None,
+    benchmark: Benchmarks = None,
     learner: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="Run only this row, or add this registered learner with its defaults. Repeatable."),
@@ -32,16 +41,14 @@ def run(
         Option("--set", metavar="[BENCHMARK/]ROW.KEY=VALUE", help="Change a learner's parameter. Repeatable."),
     ] = None,
     rerun: Annotated[list[str] | None, Option(metavar="NAME", help="Start this row again. Repeatable.")] = None,
-    debug: Annotated[bool, Option("--debug", help="Run in this process, and leave exceptions for a debugger.")] = False,
-    jobs: Annotated[
-        int | None, Option(metavar="N", help="Worker processes. Default: one for each core or GPU.")
-    ] = None,
-    device: Annotated[str, Option(metavar="DEVICE", help="cpu, cuda or cuda:N.")] = "cpu",
-    data_dir: Annotated[Path | None, Option(metavar="DIR", help="Where datasets are kept.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the runs and estimate their time. Run nothing.")] = False,
+    debug: Debug = False,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+    data_dir: DataDir = None,
+    dry_run: DryRun = False,
     with_published: WithPublished = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, in a subfolder of --out.")] = None,
+    scheduler: Scheduler = None,
+    shard: Shard = None,
 ) -> None:
     """Run or resume a suite, then print and save its leaderboard."""
     from cl_bench.board.numbers import counted

@@ -28,6 +28,10 @@ class Context(Protocol):
     def batch(self) -> int:
         """How many of this task's batches have been learned."""
 
+    @property
+    def batches(self) -> int:
+        """How many batches this task has."""
+
     def task(self, t: int) -> Task:
         """A copy of any task up to the current one."""
 
@@ -37,10 +41,10 @@ class Context(Protocol):
     def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
         """The learner's prediction: from its own state, or with a lent support set."""
 
-    def held_out_score(self, t: int) -> float:
-        """`problem.score` on task `t`'s held-out examples, with nothing lent. Metrics that ask at once share the work.
+    def held_out_score(self, t: int, examples: int | None = None) -> float:
+        """`problem.score` on task `t`'s held-out examples, or the first so many of them, with nothing lent.
 
-        Raises NotApplicable if nothing is held out.
+        Metrics that ask at the same moment share the work. Raises NotApplicable if nothing is held out.
         """
 
     def predict_untrained(self, x: torch.Tensor) -> torch.Tensor:

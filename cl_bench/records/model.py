@@ -29,6 +29,7 @@ class Component(_Model):
     package: str = ""
     source: str = ""  # The paper that its docstring cites.
     plugin: str | None = None
+    split_off: float = 0.0  # In tuning, the share of a stream's training examples that is scored in place of its own.
     error: str | None = None  # Why it could not be imported.
 
 

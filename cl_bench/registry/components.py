@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from cl_bench.files import content_digest, digest_of
+from cl_bench.files import content_digest, digest_of, files_under
 from cl_bench.records.model import Component
 from cl_bench.registry.catalog import Catalog, Kind, Registration
 from cl_bench.registry.parameters import ParameterError, signature_of
@@ -82,12 +82,12 @@ def _cited(cls: type) -> str:
 def _current_digest(path: Path) -> str | None:
     if not path.exists():
         return None
-    status = path.stat()
-    return _digest_once(path, status.st_size, status.st_mtime_ns)
+    statuses = {file: file.stat() for file in (files_under(path) if path.is_dir() else [path])}
+    return _digest_once(path, hash(tuple((file, s.st_size, s.st_mtime_ns) for file, s in statuses.items())))
 
 
 @functools.lru_cache(maxsize=1024)
-def _digest_once(path: Path, _size: int, _modified: int) -> str:
+def _digest_once(path: Path, _stamp: int) -> str:
     return content_digest(path)
 
 
@@ -98,7 +98,7 @@ def _plain(value: Any, parameter: str, folder: Path, named: dict[str, str]) -> A
     if isinstance(value, Path) or (isinstance(value, str) and _names_a_file(value, parameter, folder)):
         path = (folder / Path(value).expanduser()).resolve()
         if path.exists():
-            named[str(path)] = content_digest(path) if path.is_dir() else str(_current_digest(path))
+            named[str(path)] = str(_current_digest(path))
         return str(path)
     if isinstance(value, Mapping):
         return {str(key): _plain(item, str(key), folder, named) for key, item in value.items()}

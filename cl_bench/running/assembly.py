@@ -57,7 +57,7 @@ class Assembly:
 
     def tasks(self) -> Tasks:
         seed_globals(self.device, self.job.seed, 0, 1)
-        return Tasks(self._stream(self.job.seed), self.job.seed, self.device)
+        return Tasks(self._stream(self.job.seed), self.job.seed, self.device, self.job.row.stream.split_off)
 
     def gauges(self, problem: Problem) -> dict[str, Gauge]:
         return {key: Gauge(name, self._metric(key), problem) for key, (name, _) in self._metrics.items()}

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,13 +35,29 @@ class Outcome:
 
 def run_suite(suite: str | Path, options: Options, messages: Messages) -> Outcome:
     plan = make_plan(suite, options)
+
+    def show_round(work: Work, horizon: int) -> None:
+        boards = _boards(plan, options, work, messages, horizon)
+        save_boards(boards, plan.out)
+        messages.say(f"Leaderboard so far, also in {plan.out}:")
+        print_boards(boards, messages.console)
+
+    with execute(plan, options, messages, show_round) as work:
+        boards = _boards(plan, options, work, messages)
+        if not options.dry_run:
+            save_boards(boards, plan.out)
+    return Outcome(plan, work, boards)
+
+
+@contextlib.contextmanager
+def execute(
+    plan: Plan, options: Options, messages: Messages, on_round: Callable[[Work, int], None] = lambda *_: None
+) -> Iterator[Work]:
+    """Takes the plan's runs to their horizons, and goes on holding their folder while the caller writes there."""
     for warning in plan.catalog.warnings():
         messages.say(warning)
     folder = Folder(plan.out)
-    with contextlib.ExitStack() as held:
-        if not options.dry_run:
-            held.enter_context(folder.locked())
-
+    with contextlib.nullcontext() if options.dry_run else folder.locked():
         with contextlib.ExitStack() as working:
 
             @functools.cache
@@ -53,25 +70,11 @@ def run_suite(suite: str | Path, options: Options, messages: Messages) -> Outcom
                     run.update(failure=None)
                 folder.arrange(work.records)
                 messages.say(_opening(work, plan))
-                if work.jobs:
-                    _advance(plan, options, work, executor(), folder, messages)
-
-        boards = _boards(plan, options, work, messages)
-        if not options.dry_run:
-            save_boards(boards, plan.out)
-    return Outcome(plan, work, boards)
-
-
-def _advance(plan: Plan, options: Options, work: Work, executor: Executor, folder: Folder, messages: Messages) -> None:
-    def show_round(horizon: int) -> None:
-        boards = _boards(plan, options, work, messages, horizon)
-        save_boards(boards, plan.out)
-        messages.say(f"Leaderboard so far, also in {plan.out}:")
-        print_boards(boards, messages.console)
-
-    # A debugger needs the terminal to itself.
-    with Progress(messages.console, work.jobs, executor.slots, live=not options.debug) as progress:
-        Rounds(work.jobs, executor, folder, progress).run(show_round)
+            if work.jobs and not options.dry_run:
+                # A debugger needs the terminal to itself.
+                with Progress(messages.console, work.jobs, executor().slots, live=not options.debug) as progress:
+                    Rounds(work.jobs, executor(), folder, progress).run(functools.partial(on_round, work))
+        yield work
 
 
 def _boards(plan: Plan, options: Options, work: Work, messages: Messages, horizon: int | None = None) -> list[Board]:

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from cl_bench.interfaces.data import DATA_DIR_VARIABLE
 from cl_bench.running.randomness import preserved
 
-_PACKAGES = ("cl-bench", "torch", "numpy", "scipy", "numba")
+_PACKAGES = ("cl-bench", "torch", "numpy", "scipy", "numba", "avalanche-lib")
 
 
 @contextlib.contextmanager

@@ -29,30 +29,35 @@ class RunContext:
     _predictions: list[torch.Tensor] | None
     _untrained: Callable[[], Subject] | None = None
     batch: int = 0
-    _scores: dict[tuple[int, int], float] = field(default_factory=dict)  # By batch and task.
+    _scores: dict[tuple[int, int, int], float] = field(default_factory=dict)
 
     @property
     def problem(self) -> Problem:
         return self._tasks.problem
 
+    @property
+    def batches(self) -> int:
+        return math.ceil(len(self._tasks[self.t].train_x) / self._tasks.batch_size)
+
     def task(self, t: int) -> Task:
-        return Task(*(tensor.clone() for tensor in vars(self._seen(t)).values()))
+        return Task(*(tensor.clone() for tensor in vars(self._tasks[self._seen(t)]).values()))
 
     def support(self, t: int) -> Support | None:
-        task, size = self._seen(t), self._subject.support_size
+        task, size = self._tasks[self._seen(t)], self._subject.support_size
         return (task.train_x[-size:].clone(), task.train_y[-size:].clone()) if size else None
 
     def predict(self, x: torch.Tensor, support: Support | None = None) -> torch.Tensor:
         return self._subject.predict(x, support)
 
-    def held_out_score(self, t: int) -> float:
-        if (self.batch, t) not in self._scores:
-            task = self._seen(t)
-            if not len(task.test_x):
-                raise NotApplicable("nothing held out")
+    def held_out_score(self, t: int, examples: int | None = None) -> float:
+        x, y = (values[:examples] for values in self._tasks.held_out(self._seen(t)))
+        if not len(x):
+            raise NotApplicable("nothing held out")
+        key = self.batch, t, len(x)
+        if key not in self._scores:
             with self._subject.observed():  # So that a random predictor's score does not depend on who asked first.
-                self._scores[self.batch, t] = self.problem.score(self.predict(task.test_x), task.test_y)
-        return self._scores[self.batch, t]
+                self._scores[key] = self.problem.score(self.predict(x), y)
+        return self._scores[key]
 
     def predict_untrained(self, x: torch.Tensor) -> torch.Tensor:
         if self._untrained is None:
@@ -77,10 +82,10 @@ class RunContext:
     def final_layer(self, x: torch.Tensor, support: Support | None = None) -> FinalLayer:
         return self._subject.final_layer(x, support)
 
-    def _seen(self, t: int) -> Task:
+    def _seen(self, t: int) -> int:
         if not 1 <= t <= self.t:
             raise BrokenContract(f"a metric asked for task {t}, and may see only tasks 1 to {self.t}")
-        return self._tasks[t]
+        return t
 
 
 @dataclass

@@ -11,6 +11,7 @@ from cl_bench.interfaces.problem import Problem
 from cl_bench.interfaces.stream import Task
 from cl_bench.running.faults import BrokenContract
 from cl_bench.running.randomness import preserved, seed_globals
+from cl_bench.running.validation import split_off
 
 _KEPT_TASKS = 8
 _KEPT_BYTES = 64 * 2**20
@@ -19,14 +20,16 @@ _KEPT_BYTES = 64 * 2**20
 class Tasks:
     """Whoever gets a task from here must copy it before plugin code can write into it."""
 
-    def __init__(self, stream: Any, seed: int, device: torch.device) -> None:
+    def __init__(self, stream: Any, seed: int, device: torch.device, validation_share: float = 0.0) -> None:
         if not isinstance(getattr(stream, "problem", None), Problem):
             raise BrokenContract("the stream's constructor must set `problem` to a cl_bench.Problem")
         self.problem: Problem = dataclasses.replace(stream.problem, device=device)
         self.batch_size = _count(stream, "batch_size")
         self.length = None if getattr(stream, "length", None) is None else _count(stream, "length")
-        self._stream, self._seed = stream, seed
+        self._stream, self._seed, self._validation_share = stream, seed, validation_share
         self._kept: OrderedDict[int, Task] = OrderedDict()
+        self._held_out: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        self._held_out_bytes = 0
 
     def __getitem__(self, t: int) -> Task:
         if t not in self._kept:
@@ -38,11 +41,23 @@ class Tasks:
                 raise BrokenContract(f"the stream's task({t}) returned a {type(task).__name__}, not a cl_bench.Task")
             train = self._checked(t, "train", task.train_x, task.train_y)
             self._kept[t] = Task(*train, *self._checked(t, "test", task.test_x, task.test_y))
+            if self._validation_share:
+                self._kept[t] = split_off(self._kept[t], self._validation_share, self._seed, t)
             size = sum(tensor.nbytes for tensor in vars(self._kept[t]).values())
             while len(self._kept) > min(_KEPT_TASKS, max(2, _KEPT_BYTES // max(size, 1))):
                 self._kept.popitem(last=False)
         self._kept.move_to_end(t)
         return self._kept[t]
+
+    def held_out(self, t: int) -> tuple[torch.Tensor, torch.Tensor]:
+        """The first ones asked for are kept: a metric that goes through every task would always miss the latest few."""
+        if t in self._held_out:
+            return self._held_out[t]
+        task = self[t]
+        if self._held_out_bytes < _KEPT_BYTES:
+            self._held_out[t] = task.test_x.clone(), task.test_y.clone()  # A view would keep the whole task.
+            self._held_out_bytes += task.test_x.nbytes + task.test_y.nbytes
+        return task.test_x, task.test_y
 
     def _checked(self, t: int, part: str, x: Any, y: Any) -> tuple[torch.Tensor, torch.Tensor]:
         problem = self.problem

@@ -4,6 +4,8 @@ import dataclasses
 import math
 import time
 
+import torch
+
 from cl_bench.interfaces.stream import Task
 from cl_bench.running.loop import Loop
 from cl_bench.running.measuring import RunContext
@@ -55,8 +57,12 @@ class _Shortened(Tasks):
     """The same tasks with fewer held-out examples."""
 
     def __init__(self, tasks: Tasks, held_out: int) -> None:
-        self.problem, self._whole, self._held_out = tasks.problem, tasks, held_out
+        self.problem, self.batch_size, self._whole, self._count = tasks.problem, tasks.batch_size, tasks, held_out
+
+    def held_out(self, t: int) -> tuple[torch.Tensor, torch.Tensor]:
+        x, y = self._whole.held_out(t)
+        return x[: self._count], y[: self._count]
 
     def __getitem__(self, t: int) -> Task:
         task = self._whole[t]
-        return dataclasses.replace(task, test_x=task.test_x[: self._held_out], test_y=task.test_y[: self._held_out])
+        return dataclasses.replace(task, test_x=task.test_x[: self._count], test_y=task.test_y[: self._count])

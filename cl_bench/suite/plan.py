@@ -5,16 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cl_bench.errors import InputError, closest, one_line
-from cl_bench.files import file_name
-from cl_bench.records.model import REPORT, Component, Row, Schedule
-from cl_bench.registry import components
-from cl_bench.registry.catalog import Catalog, Kind
-from cl_bench.registry.parameters import ParameterError
-from cl_bench.suite.document import Document, Place, read_document
+from cl_bench.errors import InputError, closest
+from cl_bench.files import digest_of, file_name
+from cl_bench.records.model import Component, Row, Schedule
+from cl_bench.registry.catalog import Catalog
+from cl_bench.suite.document import Document, read_document
 from cl_bench.suite.options import Options
-from cl_bench.suite.schema import SUITE_WORDS, Benchmark, Entry, check_suite
-from cl_bench.suite.selection import Choice, choose_rows
+from cl_bench.suite.resolver import Resolver
+from cl_bench.suite.schema import Benchmark, Suite, check_suite
+from cl_bench.suite.selection import choose_rows
 
 MAX_RUNS = 100_000
 
@@ -60,8 +59,19 @@ class Plan:
         ]
 
 
-def make_plan(given: str | Path, options: Options) -> Plan:
-    """Reads and checks a suite, named by path or by its registered name. Nothing is built or written yet."""
+@dataclass(frozen=True)
+class Source:
+    """A suite file that has been read and checked, with the plugins that it can name."""
+
+    path: Path
+    document: Document
+    suite: Suite
+    catalog: Catalog
+    resolver: Resolver
+
+
+def read_suite(given: str | Path, options: Options) -> Source:
+    """A suite, named by path or by its registered name."""
     catalog = Catalog(options.plugins, options.debug)
     path = _locate(given, catalog)
     document = read_document(path)
@@ -71,13 +81,21 @@ def make_plan(given: str | Path, options: Options) -> Plan:
             catalog.add_paths([path.parent / Path(plugin).expanduser()])
         except InputError as error:
             raise document.error(("plugins", index), str(error)) from None
+    return Source(path, document, suite, catalog, Resolver(document, path.parent, catalog, options.debug))
 
-    name, seeds = suite.name or path.stem, options.seeds or tuple(suite.seeds)
+
+def make_plan(given: str | Path, options: Options) -> Plan:
+    """Nothing is built or written yet."""
+    return plan_from(read_suite(given, options), options)
+
+
+def plan_from(source: Source, options: Options) -> Plan:
+    suite, document, catalog, resolver = source.suite, source.document, source.catalog, source.resolver
+    name, seeds = suite.name or source.path.stem, options.seeds or tuple(suite.seeds)
     choices = choose_rows(suite, options, catalog)
     if len(choices) * len(seeds) > MAX_RUNS:
         raise document.error(("seeds",), f"{len(choices) * len(seeds):,} runs are past the limit of {MAX_RUNS:,}")
 
-    resolver = _Resolver(document, path.parent, catalog, options.debug)
     rows, streams, limits = [], {}, {}
     for index, benchmark in enumerate(suite.benchmarks):
         place = ("benchmarks", index)
@@ -86,7 +104,6 @@ def make_plan(given: str | Path, options: Options) -> Plan:
         metrics = resolver.metrics(benchmark, place)
         for choice in (choice for choice in choices if choice.position[0] == index):
             entry_place = (*place, "learners", choice.position[1])
-            learner = resolver.resolve("learner", choice.entry, entry_place, choice)
             row = Row(
                 suite=name,
                 benchmark=benchmark.title,
@@ -94,23 +111,41 @@ def make_plan(given: str | Path, options: Options) -> Plan:
                 position=choice.position,
                 stream=streams[benchmark.title],
                 stream_tasks=benchmark.stream.tasks,
-                learner=learner,
+                learner=resolver.resolve("learner", choice.entry, entry_place, choice),
                 boundaries=choice.entry.boundaries,
                 metrics=metrics,
                 schedule=_schedule(benchmark),
                 added_by_flag=choice.added_by_flag,
                 overrides=[f"{key}={text}" for key, text in choice.overrides.items()],
-                chosen="by hand" if learner.passed else "default",
             )
+            row = row.replace(chosen=_how_chosen(row, benchmark))
+            if choice.selected and row.chosen.startswith("tuned") and set(seeds) & set(benchmark.tuned[row.name].seeds):
+                message = f"{row.label} was tuned on seeds {benchmark.tuned[row.name].seeds}, so it cannot report them."
+                raise document.error((*place, "tuned", row.name), message)
             sources = {part: document.where((*place, part)) for part in ("stream", "metrics")}
             sources["learner"] = resolver.where(entry_place, choice)
             limit = _least(limits[benchmark.title], choice.entry.tasks)
             rows.append(PlannedRow(row, choice.selected, choice.rerun, limit, sources))
 
-    out = options.out.expanduser() if options.out else Path("results", _folder_name(name))
-    if options.shard:
-        out /= "shard-{}-of-{}".format(*options.shard)
-    return Plan(name, seeds, rows, streams, limits, catalog, out, options.shard)
+    return Plan(name, seeds, rows, streams, limits, catalog, results_folder(name, options), options.shard)
+
+
+def results_folder(suite: str, options: Options) -> Path:
+    out = options.out.expanduser() if options.out else Path("results", _folder_name(suite))
+    return out / "shard-{}-of-{}".format(*options.shard) if options.shard else out
+
+
+def tuning_seal(row: Row) -> str:
+    return digest_of(row.course)[:12]
+
+
+def _how_chosen(row: Row, benchmark: Benchmark) -> str:
+    tuned = benchmark.tuned.get(row.name)
+    if tuned and tuned.seal == tuning_seal(row):
+        return f"tuned on {tuned.settings}"
+    if row.name in benchmark.from_paper and not row.overrides:
+        return "paper"
+    return "by hand" if row.learner.passed else "default"
 
 
 def _locate(given: str | Path, catalog: Catalog) -> Path:
@@ -138,57 +173,3 @@ def _schedule(benchmark: Benchmark) -> Schedule:
     if not evaluate or not (evaluate.every or evaluate.also):
         return Schedule()
     return Schedule(every=evaluate.every, also=sorted(set(evaluate.also)))
-
-
-@dataclass
-class _Resolver:
-    """Turns entries into components, and says where a wrong one is written."""
-
-    document: Document
-    folder: Path
-    catalog: Catalog
-    debug: bool
-
-    def metrics(self, benchmark: Benchmark, place: Place) -> dict[str, Component]:
-        metrics = {}
-        for index, entry in enumerate(benchmark.metrics):
-            if entry.name == REPORT:
-                message = f"{REPORT!r} is kept for learners' own numbers. Give this metric another 'name'."
-                raise self.document.error((*place, "metrics", index), message)
-            metrics[entry.name] = self.resolve("metric", entry, (*place, "metrics", index))
-        return metrics
-
-    def resolve(self, kind: Kind, entry: Entry, place: Place, choice: Choice | None = None) -> Component:
-        try:
-            registration = self.catalog.find(kind, entry.use)
-        except InputError as error:
-            known = self.catalog.names(kind)
-            if self.catalog.faults and not closest(entry.use, known, cutoff=0.85):
-                return components.unloadable(entry.use, f"no {kind} {entry.use!r}; {'; '.join(self.catalog.faults)}")
-            raise InputError(f"{self.where((*place, 'use'), choice)}: {error}") from None
-        try:
-            registration.load()
-        except (Exception, SystemExit) as error:
-            if self.debug:
-                raise
-            reason = f"{kind} {entry.use!r} of {registration.provider.name} failed to import: {one_line(error)}"
-            return components.unloadable(entry.use, reason)
-
-        given = entry.inline | entry.params
-        folders = {name: self.folder for name in given if not (choice and name in choice.overrides)}
-        try:
-            for name in entry.inline:
-                if name in SUITE_WORDS:
-                    raise ParameterError(name, f"{name!r} has no use here. A parameter so named goes under 'params'.")
-                if name in entry.params:
-                    raise ParameterError(name, f"{name!r} is given twice, once under 'params'.")
-            return components.resolve(registration, given, folders)
-        except ParameterError as error:
-            name = error.parameter
-            where = self.where((*place, name) if name in entry.inline else (*place, "params", name), choice)
-            if choice and name in choice.overrides:
-                where = f"--set {choice.entry.name}.{name}={choice.overrides[name]}"
-            raise InputError(f"{where}: {kind} {entry.use!r}: {error}") from None
-
-    def where(self, place: Place, choice: Choice | None) -> str:
-        return f"--learner {choice.entry.name}" if choice and choice.added_by_flag else self.document.where(place)

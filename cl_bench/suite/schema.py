@@ -2,7 +2,7 @@
 
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -78,11 +78,31 @@ class LearnerEntry(Entry):
     name: Name
     tasks: TaskNumber | None = None
     boundaries: bool = False
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+    def with_parameters(self, values: Mapping[str, Any]) -> "LearnerEntry":
+        fields = {key: value for key, value in self.model_dump().items() if key not in values or key in SUITE_WORDS}
+        return LearnerEntry.model_validate(fields | {"params": self.params | dict(values)})
 
 
 class Evaluate(_Section):
     every: TaskNumber | None = None
     also: list[TaskNumber] = []
+
+
+class Tuning(_Section):
+    budget: Annotated[int, Field(ge=1, le=10_000)] = 8
+    seeds: Annotated[list[Seed], Field(min_length=1)] | None = None
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.1
+
+
+class Tuned(_Section):
+    """What `clbench tune` notes of a row. The seal no longer matches once the row or its stream is changed."""
+
+    settings: Annotated[int, Field(ge=1)]
+    seeds: list[Seed]
+    tasks: TaskNumber
+    seal: str
 
 
 class Benchmark(_Section):
@@ -91,6 +111,8 @@ class Benchmark(_Section):
     evaluate: Evaluate | None = None
     metrics: Annotated[list[MetricEntry], Field(min_length=1)]
     learners: list[LearnerEntry] = []
+    from_paper: list[Name] = []
+    tuned: dict[Name, Tuned] = {}
 
     @property
     def title(self) -> str:
@@ -101,7 +123,11 @@ class Suite(_Section):
     name: Name | None = None
     seeds: Annotated[list[Seed], Field(min_length=1)] = [1, 2, 3]
     plugins: list[str] = []
+    tuning: Tuning = Tuning()
     benchmarks: Annotated[list[Benchmark], Field(min_length=1)]
+
+
+_SECTIONS: dict[str, type[_Section]] = {"benchmarks": Benchmark, "evaluate": Evaluate, "tuning": Tuning}
 
 
 def check_suite(document: Document) -> Suite:
@@ -119,11 +145,17 @@ def check_suite(document: Document) -> Suite:
         raise InputError("\n".join(list(dict.fromkeys(messages))[:_ERRORS_SHOWN])) from None
 
     _refuse_repeats(document, ("seeds",), "seed", suite.seeds)
+    _refuse_repeats(document, ("tuning", "seeds"), "seed", suite.tuning.seeds or [])
+    if reported := set(suite.seeds).intersection(suite.tuning.seeds or ()):
+        raise document.error(("tuning", "seeds"), f"seed {min(reported)} is reported, so it cannot be tuned on.")
     _refuse_repeats(document, ("benchmarks",), "benchmark name", [benchmark.title for benchmark in suite.benchmarks])
     for index, benchmark in enumerate(suite.benchmarks):
         place = ("benchmarks", index)
         _refuse_repeats(document, (*place, "learners"), "row name", [entry.name for entry in benchmark.learners])
         _refuse_repeats(document, (*place, "metrics"), "metric name", [entry.name for entry in benchmark.metrics])
+        rows = [entry.name for entry in benchmark.learners]
+        for name in (name for name in benchmark.from_paper if name not in rows):
+            raise document.error((*place, "from_paper"), unknown("row", name, rows))
     return suite
 
 
@@ -134,7 +166,7 @@ def describe(fault: ErrorDetails) -> str:
         "a suite" if not keys else f"each item of {keys[-1]!r}" if keys[-1] != fault["loc"][-1] else repr(keys[-1])
     )
     if fault["type"] == "extra_forbidden":
-        section = Suite if len(keys) == 1 else Benchmark if len(keys) == 2 else Evaluate
+        section = Suite if len(keys) == 1 else Tuned if len(keys) > 3 else _SECTIONS[keys[-2]]
         return unknown("key", keys[-1], section.model_fields)
     if fault["type"] == "missing":
         present = fault["input"] if isinstance(fault["input"], dict) else {}

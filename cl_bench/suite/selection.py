@@ -26,6 +26,7 @@ class Choice:
     added_by_flag: bool = False
     rerun: bool = False
     overrides: dict[str, str] = field(default_factory=dict)  # The text that --set gave, by parameter.
+    from_grid: set[str] = field(default_factory=set)  # The parameters that tuning has set.
 
     @property
     def names(self) -> tuple[str, str]:

@@ -11,31 +11,74 @@ import cl_bench
 @cl_bench.hookimpl
 def clbench_streams() -> dict[str, str]:
     return {
+        "avalanche-benchmark": "cl_bench_plugins.avalanche.stream:AvalancheBenchmark",
+        "class-split": "cl_bench_plugins.streams.class_split:ClassSplit",
+        "input-permuted": "cl_bench_plugins.streams.input_permuted:InputPermuted",
+        "label-permuted": "cl_bench_plugins.streams.label_permuted:LabelPermuted",
         "permuted-mnist": "cl_bench_plugins.streams.permuted_mnist:PermutedMnist",
+        "random-label": "cl_bench_plugins.streams.random_label:RandomLabel",
+        "rotated": "cl_bench_plugins.streams.rotated:Rotated",
         "slowly-changing-regression": "cl_bench_plugins.streams.slowly_changing_regression:SlowlyChangingRegression",
+        "table": "cl_bench_plugins.table.stream:Table",
     }
 
 
 @cl_bench.hookimpl
 def clbench_learners() -> dict[str, str]:
     return {
+        "a-gem": "cl_bench_plugins.learners.agem:Agem",
+        "adaptive-upgd": "cl_bench_plugins.learners.upgd:AdaptiveUpgd",
         "attention": "cl_bench_plugins.learners.attention:Attention",
+        "avalanche": "cl_bench_plugins.avalanche.learner:Avalanche",
         "backprop": "cl_bench_plugins.learners.backprop:Backprop",
+        "constant": "cl_bench_plugins.learners.constant:Constant",
         "continual-backprop": "cl_bench_plugins.learners.continual_backprop:ContinualBackprop",
+        "crelu": "cl_bench_plugins.learners.crelu:Crelu",
+        "der-plus-plus": "cl_bench_plugins.learners.der:DerPlusPlus",
+        "er-ace": "cl_bench_plugins.learners.er_ace:ErAce",
+        "kernel-ridge": "cl_bench_plugins.learners.kernel_ridge:KernelRidge",
         "knn": "cl_bench_plugins.learners.knn:NearestNeighbours",
+        "l2": "cl_bench_plugins.learners.l2:L2",
+        "l2-init": "cl_bench_plugins.learners.l2_init:L2Init",
+        "layer-norm": "cl_bench_plugins.learners.layer_norm:LayerNorm",
         "maml": "cl_bench_plugins.learners.maml:Maml",
+        "nearest-class-mean": "cl_bench_plugins.learners.nearest_class_mean:NearestClassMean",
         "query-only": "cl_bench_plugins.learners.query_only:QueryOnly",
+        "randumb": "cl_bench_plugins.learners.randumb:RanDumb",
+        "recursive-least-squares": "cl_bench_plugins.learners.least_squares:RecursiveLeastSquares",
+        "redo": "cl_bench_plugins.learners.redo:Redo",
+        "replay": "cl_bench_plugins.learners.replay:ExperienceReplay",
+        "replay-all": "cl_bench_plugins.learners.replay:ReplayAll",
+        "reset-at-boundaries": "cl_bench_plugins.learners.reset:ResetAtBoundaries",
+        "self-normalized-resets": "cl_bench_plugins.learners.self_normalized_resets:SelfNormalizedResets",
+        "shrink-and-perturb": "cl_bench_plugins.learners.shrink_and_perturb:ShrinkAndPerturb",
+        "streaming-ewc": "cl_bench_plugins.learners.ewc:StreamingEwc",
+        "streaming-lda": "cl_bench_plugins.learners.streaming_lda:StreamingLda",
+        "streaming-mas": "cl_bench_plugins.learners.mas:StreamingMas",
+        "streaming-si": "cl_bench_plugins.learners.si:StreamingSi",
+        "upgd": "cl_bench_plugins.learners.upgd:Upgd",
+        "weight-clipping": "cl_bench_plugins.learners.weight_clipping:WeightClipping",
     }
 
 
 @cl_bench.hookimpl
 def clbench_metrics() -> dict[str, str]:
     return {
+        "average-accuracy": "cl_bench_plugins.metrics.transfer:AverageAccuracy",
         "backward": "cl_bench_plugins.metrics.scores:Backward",
+        "backward-transfer": "cl_bench_plugins.metrics.transfer:BackwardTransfer",
+        "dead-units": "cl_bench_plugins.metrics.network_health:DeadUnits",
+        "dormant-units": "cl_bench_plugins.metrics.network_health:DormantUnits",
         "effective-rank": "cl_bench_plugins.metrics.effective_rank:EffectiveRank",
+        "feature-rank": "cl_bench_plugins.metrics.network_health:FeatureRank",
+        "forgetting": "cl_bench_plugins.metrics.transfer:Forgetting",
         "forward": "cl_bench_plugins.metrics.scores:Forward",
+        "forward-transfer": "cl_bench_plugins.metrics.transfer:ForwardTransfer",
         "online": "cl_bench_plugins.metrics.scores:Online",
         "retention": "cl_bench_plugins.metrics.scores:Retention",
+        "stability-gap": "cl_bench_plugins.metrics.stability_gap:StabilityGap",
+        "stable-rank": "cl_bench_plugins.metrics.network_health:StableRank",
+        "weight-magnitude": "cl_bench_plugins.metrics.network_health:WeightMagnitude",
     }
 
 

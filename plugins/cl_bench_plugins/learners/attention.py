@@ -43,6 +43,8 @@ class Attention(InContextLearner):
 
     The prediction is the label slots of the query's token after the last layer. The buffer, the queries and the
     update are those of `query-only`.
+
+    It cannot use convolutions: its tokens are flattened examples.
     """
 
     version = 1

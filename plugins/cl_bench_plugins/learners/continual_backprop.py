@@ -1,26 +1,19 @@
 """Continual backpropagation."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt
+from pydantic import NonNegativeInt
 from torch import nn
 
 import cl_bench
 from cl_bench_plugins.learners.backprop import Mlp
-from cl_bench_plugins.learners.parameters import Activation, Engine, Hidden, Init, Optimizer, Probability, Rate
+from cl_bench_plugins.learners.layers import GAINS
+from cl_bench_plugins.learners.parameters import Activation, Decay, Engine, Hidden, Init, Optimizer, Probability, Rate
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-GAINS = {
-    "relu": math.sqrt(2),
-    "leaky-relu": math.sqrt(2 / (1 + 0.01**2)),
-    "elu": math.sqrt(2),
-    "tanh": 5 / 3,
-    "sigmoid": 1.0,
-    "linear": 1.0,
-}
 
 
 class ContinualBackprop(Mlp):
@@ -31,6 +24,8 @@ class ContinualBackprop(Mlp):
 
     Departures from that code: Adam's bias correction is applied; all layers choose their units before any is
     replaced; and `bias_transfer`, which adds zero there, works. Turn it off to match the authors' runs.
+
+    It cannot use convolutions: its utility and bias transfer are those of dense units.
     """
 
     version = 1
@@ -47,7 +42,7 @@ class ContinualBackprop(Mlp):
         lr: Rate = 1e-3,
         replacement_rate: Probability = 1e-4,
         maturity: NonNegativeInt = 100,
-        decay: Annotated[float, Field(ge=0, lt=1)] = 0.99,
+        decay: Decay = 0.99,
         utility: Literal["adaptable-contribution", "contribution"] = "adaptable-contribution",
         bias_transfer: bool = True,
         engine: Engine = "auto",

@@ -17,10 +17,12 @@ class WithKernel(cl_bench.Learner):
     kernel_name: str
     kernel: ModuleType | None
 
+    def suits_kernel(self) -> bool:
+        """A subclass may change the method, which the kernel would not know."""
+        return "kernel_name" in vars(type(self))
+
     def choose_engine(self, engine: Engine, problem: cl_bench.Problem, covered: bool = True) -> None:
-        # A subclass may change the method, which the kernel would not know.
-        is_original = "kernel_name" in vars(type(self))
-        compiled = engine == "auto" and covered and is_original and problem.device.type == "cpu"
+        compiled = engine == "auto" and covered and self.suits_kernel() and problem.device.type == "cpu"
         self.kernel = import_module(f"cl_bench_plugins.kernels.{self.kernel_name}") if compiled else None
         self.engine = self.kernel.ENGINE if self.kernel else "torch"
         if self.kernel:

@@ -29,6 +29,8 @@ class Maml(WithKernel):
 
     Departures from algorithm 2, as in the authors' code: an example enters the buffer with probability `keep`. An
     update follows each example that is kept or, given `update_probability`, each example with that probability.
+
+    It cannot use convolutions: its inner steps are written for dense layers.
     """
 
     version = 1

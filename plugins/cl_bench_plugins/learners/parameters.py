@@ -6,9 +6,12 @@ from typing import Annotated, Literal
 from pydantic import Field, PositiveInt
 
 Hidden = Sequence[PositiveInt]
+Channels = Sequence[PositiveInt]
 Activation = Literal["relu", "leaky-relu", "elu", "tanh", "sigmoid", "linear"]
 Init = Literal["xavier", "kaiming"]
 Optimizer = Literal["adam", "sgd"]
 Engine = Literal["auto", "torch"]
 Rate = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
 Probability = Annotated[float, Field(ge=0, le=1)]

@@ -28,6 +28,8 @@ class QueryOnly(InContextLearner):
     Departures from algorithm 1, all as in the authors' code: a batch gives one update, on its last `queries`
     examples; the query is left out of its support set, unless `query_in_support`; and regression has the softmax.
     With `replay_query`, query and support both come from one random run of the buffer.
+
+    It cannot use convolutions: its scorer takes a pair of flattened examples.
     """
 
     version = 1

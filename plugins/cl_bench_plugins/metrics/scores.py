@@ -9,7 +9,7 @@ from pydantic import Field, PositiveInt
 import cl_bench
 
 
-class _Score(cl_bench.Metric):
+class Score(cl_bench.Metric):
     def unit(self, problem: cl_bench.Problem) -> str:
         return "accuracy" if problem.kind == "classification" else "mean squared error"
 
@@ -22,7 +22,7 @@ def _held_out_score(context: cl_bench.Context, t: int, lend_support: bool) -> fl
     return context.problem.score(prediction, task.test_y)
 
 
-class Forward(_Score):
+class Forward(Score):
     """The score on a task's held-out examples at its end, from the learner's own state.
 
     Source: Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention", section 4.
@@ -35,7 +35,7 @@ class Forward(_Score):
         return _held_out_score(context, context.t, lend_support=False)
 
 
-class Backward(_Score):
+class Backward(Score):
     """The mean held-out score on the tasks that lie `lags` behind, with a support set lent from each.
 
     Source: Bekal, Pujari and Kelly (2025), "Continual Learning with Query-Only Attention", section 4.
@@ -66,7 +66,7 @@ class Retention(Backward):
     lends_support = False
 
 
-class Online(_Score):
+class Online(Score):
     """The score on a task's training examples, each batch predicted before it is learned."""
 
     version = 1

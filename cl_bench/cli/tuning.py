@@ -1,0 +1,78 @@
+"""`clbench tune`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from cl_bench.cli.running import Benchmarks, DataDir, Debug, Device, DryRun, Jobs, Plugins, Scheduler, Shard, SuiteName
+from cl_bench.messages import Messages, make_console
+
+
+def tune(
+    suite: SuiteName,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="The tuned suite. Default: beside SUITE, as NAME.tuned.yaml.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The trials' records. Default: results/NAME-tuning.")
+    ] = None,
+    benchmark: Benchmarks = None,
+    learner: Annotated[list[str] | None, Option(metavar="NAME", help="Tune only this row. Repeatable.")] = None,
+    plugin: Plugins = None,
+    debug: Debug = False,
+    jobs: Jobs = None,
+    device: Device = "cpu",
+    data_dir: DataDir = None,
+    dry_run: DryRun = False,
+    scheduler: Scheduler = None,
+    shard: Shard = None,
+) -> None:
+    """Search each row's grid, and write a suite with the best values."""
+    from cl_bench.board.numbers import number
+    from cl_bench.board.plain_table import print_table
+    from cl_bench.running.forecast import print_forecast
+    from cl_bench.suite.options import Options, parse_shard
+    from cl_bench.tuning.command import tune_suite
+    from cl_bench.tuning.trials import in_words
+
+    options = Options(
+        out=out,
+        benchmarks=tuple(benchmark or ()),
+        learners=tuple(learner or ()),
+        plugins=tuple(plugin or ()),
+        debug=debug,
+        jobs=jobs,
+        device=device,
+        data_dir=data_dir,
+        dry_run=dry_run,
+        scheduler=scheduler,
+        shard=parse_shard(shard),
+    )
+    messages = Messages()
+    tuned = tune_suite(suite, options, output, messages)
+    if dry_run:
+        print_forecast(tuned.work, options, make_console())
+        return
+    if not tuned.verdicts:
+        messages.say("This shard is done. The one that ends last, or any run again after that, writes the suite.")
+        return
+    rows = [
+        [
+            verdict.search.reported.row.benchmark,
+            verdict.search.reported.row.name,
+            str(len(verdict.search.trials)),
+            str(verdict.tasks),
+            number(verdict.score, verdict.unit) if verdict.best else "",
+            in_words(verdict.best.setting) if verdict.best else "none",
+            f"{verdict.unscored} unscored: {verdict.reason}" if verdict.unscored else "",
+        ]
+        for verdict in tuned.verdicts
+    ]
+    header = ["benchmark", "learner", "settings", "tasks", "best score", "chosen", ""]
+    print_table(make_console(), header, rows, [True, True, False, False, False, True, True])
+    messages.say(f"The tuned suite is {tuned.output}. These scores are of the best of several, so do not report them.")
+    if untuned := [verdict.search.reported.row.label for verdict in tuned.verdicts if not verdict.best]:
+        messages.say(f"No setting gave a score for {', '.join(untuned)}, so that is left as it was.")
+        raise typer.Exit(1)

@@ -1,0 +1,39 @@
+"""The running mean of each class."""
+
+import math
+
+import torch
+from torch import nn
+
+import cl_bench
+
+
+def require_classes(problem: cl_bench.Problem) -> None:
+    if problem.kind != "classification":
+        raise cl_bench.NotApplicable("it needs classes, and this stream is a regression")
+
+
+class ClassMeans(nn.Module):
+    """In float64. It is a module so that the harness saves it."""
+
+    def __init__(self, problem: cl_bench.Problem, width: int) -> None:
+        super().__init__()
+        require_classes(problem)
+        self.counts = torch.zeros(problem.outputs, dtype=torch.float64, device=problem.device)
+        self.means = self.counts.new_zeros(problem.outputs, width)
+
+    def add(self, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """As if one example at a time: returns each one's distance from its class's mean before it, and that count."""
+        x, counts, totals = x.double(), self.counts[y], self.means * self.counts[:, None]
+        before = totals[y]
+        for label in y.unique():
+            rows = (y == label).nonzero()[:, 0]
+            before[rows[1:]] += x[rows[:-1]].cumsum(0)
+            counts[rows] += torch.arange(len(rows), device=y.device)
+        self.counts += y.bincount(minlength=len(self.counts))
+        self.means = totals.index_add_(0, y, x) / self.counts.clamp(min=1)[:, None]
+        return x - before / counts.clamp(min=1)[:, None], counts
+
+    def among_seen(self, scores: torch.Tensor) -> torch.Tensor:
+        """Rules out the classes not yet seen, unless that is all of them."""
+        return scores.float().masked_fill((self.counts == 0) & self.counts.any(), -math.inf)

@@ -1,0 +1,42 @@
+"""Shrink and Perturb."""
+
+import torch
+
+import cl_bench
+from cl_bench_plugins.learners.layers import generator_for
+from cl_bench_plugins.learners.parameters import Activation, Channels, Engine, Hidden, Init, Optimizer, Rate
+from cl_bench_plugins.learners.update_rule import UpdateRule
+
+
+class ShrinkAndPerturb(UpdateRule):
+    """An L2 step, and then Gaussian noise on every weight and bias.
+
+    Source: Ash and Adams (2020), "On Warm-Starting Neural Network Training".
+
+    Departure: that paper acts once, when new data arrive. This acts at every step, in the form of Dohare et al. (2024).
+    `noise` is the standard deviation, and is not scaled by the learning rate.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        hidden: Hidden = (100, 100),
+        channels: Channels = (),
+        activation: Activation = "relu",
+        init: Init = "xavier",
+        optimizer: Optimizer = "adam",
+        lr: Rate = 1e-3,
+        strength: Rate = 1e-4,
+        noise: Rate = 1e-5,
+        engine: Engine = "auto",
+    ) -> None:
+        net = cl_bench.network(problem, seed, hidden, activation, init, channels)
+        super().__init__(problem, net, activation, optimizer, lr, engine)
+        self.strength, self.noise, self.generator = strength, noise, generator_for(seed, problem.device)
+
+    def update(self, g: torch.Tensor) -> None:
+        super().update(g.add(self.theta, alpha=self.strength))
+        self.theta += torch.empty_like(g).normal_(0, self.noise, generator=self.generator)

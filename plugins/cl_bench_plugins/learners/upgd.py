@@ -1,0 +1,78 @@
+"""Utility-based perturbed gradient descent."""
+
+import torch
+
+import cl_bench
+from cl_bench_plugins.learners.averages import Average
+from cl_bench_plugins.learners.layers import generator_for
+from cl_bench_plugins.learners.parameters import Activation, Channels, Decay, Engine, Hidden, Init, Optimizer, Rate
+from cl_bench_plugins.learners.update_rule import UpdateRule
+
+
+class Upgd(UpdateRule):
+    """Noisy gradient descent that spares the weights whose removal would raise the loss most.
+
+    Source: Elsayed and Mahmood (2024), "Addressing Loss of Plasticity and Catastrophic Forgetting in Continual
+    Learning"; the first-order, weight-wise, protecting form with global scaling.
+
+    As in the authors' experiments, utilities are bias-corrected and their maximum is not. Departure: where no utility
+    is positive, which their code does not guard, every gate is one half.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        hidden: Hidden = (100, 100),
+        channels: Channels = (),
+        activation: Activation = "relu",
+        init: Init = "xavier",
+        optimizer: Optimizer = "sgd",
+        lr: Rate = 1e-2,
+        weight_decay: Rate = 1e-2,
+        utility_decay: Decay = 0.9999,
+        noise: Rate = 0.1,
+        engine: Engine = "auto",
+    ) -> None:
+        net = cl_bench.network(problem, seed, hidden, activation, init, channels)
+        super().__init__(problem, net, activation, optimizer, lr, engine)
+        self.weight_decay, self.noise, self.generator = weight_decay, noise, generator_for(seed, problem.device)
+        self.utility = Average(self.theta, utility_decay)
+
+    def update(self, g: torch.Tensor) -> None:
+        utility = self.utility.add(-g * self.theta)
+        largest = float(utility.max()) * self.utility.correction
+        gate = torch.sigmoid(utility / -largest) if largest > 0 else torch.full_like(g, 0.5)
+        perturbed = torch.empty_like(g).normal_(0, self.noise, generator=self.generator).add_(self.direction(g))
+        self.theta.mul_(1 - self.lr * self.weight_decay).addcmul_(perturbed, gate, value=-self.lr)
+
+
+class AdaptiveUpgd(Upgd):
+    """UPGD with Adam's direction in place of the gradient.
+
+    Source: the code of Elsayed et al. (2024), "Weight Clipping for Deep Continual and Reinforcement Learning".
+
+    Departure: the learning rate defaults to backprop's, where that code has 1e-5.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        hidden: Hidden = (100, 100),
+        channels: Channels = (),
+        activation: Activation = "relu",
+        init: Init = "xavier",
+        lr: Rate = 1e-3,
+        weight_decay: Rate = 1e-3,
+        utility_decay: Decay = 0.999,
+        noise: Rate = 1e-3,
+        engine: Engine = "auto",
+    ) -> None:
+        super().__init__(
+            problem, seed, hidden, channels, activation, init, "adam", lr, weight_decay, utility_decay, noise, engine
+        )

@@ -1,0 +1,128 @@
+"""How learning one task changes the score on others.
+
+R[t, j] is the held-out score on task j at the end of task t, with nothing lent. For regression each difference is
+turned round, so that forgetting is positive and transfer that helps is positive for errors too.
+"""
+
+from collections.abc import Iterable
+from statistics import fmean
+from typing import Literal
+
+import cl_bench
+from cl_bench_plugins.metrics.scores import Score
+
+
+def sign(problem: cl_bench.Problem) -> int:
+    """A score times this is better when higher."""
+    return 1 if problem.kind == "classification" else -1
+
+
+def gains(context: cl_bench.Context, last: int, examples: int | None = None) -> list[float]:
+    """The present score on tasks 1 to `last`, signed so that higher is better."""
+    return [sign(context.problem) * context.held_out_score(j, examples) for j in range(1, last + 1)]
+
+
+def require_history(context: cl_bench.Context, watched: int) -> None:
+    if context.t < 2:
+        raise cl_bench.NotApplicable("needs 2 tasks")
+    if watched != context.t:
+        raise cl_bench.NotApplicable("missed a task: use --rerun")
+
+
+class AverageAccuracy(Score):
+    """The mean held-out score on all the tasks so far: the mean of R[t, j] over j <= t.
+
+    Source: Lopez-Paz and Ranzato (2017), "Gradient Episodic Memory for Continual Learning", equation 2.
+
+    For regression it is the mean squared error.
+    """
+
+    version = 1
+    needs_held_out = True
+
+    def measure(self, context: cl_bench.Context) -> float:
+        return fmean(context.held_out_score(j) for j in range(1, context.t + 1))
+
+
+class Forgetting(Score):
+    """How far earlier tasks have fallen from their best: the mean over j < t of max R[l, j] - R[t, j], for j <= l < t.
+
+    Source: Chaudhry et al. (2018), "Riemannian Walk for Incremental Learning", equation 3.
+
+    It scores every task so far at the end of every task, so its cost grows with the square of the horizon.
+    """
+
+    version = 1
+    needs_held_out = True
+
+    def __init__(self) -> None:
+        self.best: list[float] = []  # Before the latest task.
+        self.latest: list[float] = []
+        self.watched = 0
+
+    def better(self, problem: cl_bench.Problem) -> Literal["lower"]:
+        return "lower"
+
+    def watches(self, batches: int) -> Iterable[int]:
+        return [batches]
+
+    def watch(self, context: cl_bench.Context) -> None:
+        self.best = [*map(max, self.best, self.latest), *self.latest[len(self.best) :]]
+        self.latest = gains(context, context.t)
+        self.watched += 1
+
+    def measure(self, context: cl_bench.Context) -> float:
+        require_history(context, self.watched)
+        return fmean(best - now for best, now in zip(self.best, self.latest, strict=False))
+
+
+class _Transfer(Score):
+    """Notes one number in each task."""
+
+    needs_held_out = True
+
+    def __init__(self) -> None:
+        self.noted: list[float] = []
+
+    def better(self, problem: cl_bench.Problem) -> Literal["higher"]:
+        return "higher"
+
+
+class BackwardTransfer(_Transfer):
+    """How earlier tasks have changed since they were learned: the mean over j < t of R[t, j] - R[j, j].
+
+    Source: Lopez-Paz and Ranzato (2017), "Gradient Episodic Memory for Continual Learning", equation 3.
+    """
+
+    version = 1
+
+    def watches(self, batches: int) -> Iterable[int]:
+        return [batches]
+
+    def watch(self, context: cl_bench.Context) -> None:
+        self.noted.append(sign(context.problem) * context.held_out_score(context.t))
+
+    def measure(self, context: cl_bench.Context) -> float:
+        require_history(context, len(self.noted))
+        return fmean(now - then for now, then in zip(gains(context, context.t - 1), self.noted, strict=False))
+
+
+class ForwardTransfer(_Transfer):
+    """What earlier tasks gave a new one: the mean over 1 < j <= t of R[j - 1, j] less the untrained learner's score.
+
+    Source: Lopez-Paz and Ranzato (2017), "Gradient Episodic Memory for Continual Learning", equation 4.
+    """
+
+    version = 1
+
+    def watches(self, batches: int) -> Iterable[int]:
+        return [0]
+
+    def watch(self, context: cl_bench.Context) -> None:
+        before, task = context.held_out_score(context.t), context.task(context.t)
+        untrained = context.problem.score(context.predict_untrained(task.test_x), task.test_y)
+        self.noted.append(sign(context.problem) * (before - untrained))
+
+    def measure(self, context: cl_bench.Context) -> float:
+        require_history(context, len(self.noted))
+        return fmean(self.noted[1:])

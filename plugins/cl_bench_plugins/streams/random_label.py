@@ -1,0 +1,45 @@
+"""Images with arbitrary labels."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+
+import cl_bench
+from cl_bench_plugins.streams.images import ImageStream, Size, Source
+
+
+class RandomLabel(ImageStream):
+    """A fixed set of images from any dataset, whose labels are shuffled among them in each task.
+
+    Source: Kumar, Marklund and Van Roy (2023), "Maintaining Plasticity in Continual Learning via Regenerative
+    Regularization".
+
+    It tests memorising, so there is nothing to generalise to: the held-out examples are the training images with
+    their labels. A task is `epochs` shuffled passes, all in memory at once; the source makes about 400.
+    """
+
+    version = 1
+
+    def __init__(
+        self,
+        seed: int,
+        dataset: Source = "mnist",
+        path: Path | None = None,
+        size: Size | None = None,
+        images: PositiveInt = 1200,
+        epochs: PositiveInt = 20,
+        batch_size: PositiveInt = 16,
+    ) -> None:
+        super().__init__(seed, dataset, path, size, None, 0, batch_size)
+        if images > len(self.data.train):
+            raise cl_bench.InputError(f"images is {images:,}, but the dataset has only {len(self.data.train):,}")
+        self.train_size, self.epochs = images, epochs
+        self.fixed = self.draw(0)
+
+    def task(self, t: int) -> cl_bench.Task:
+        x, rng = self.fixed.train_x, self.rng(t, "change")
+        y = self.fixed.train_y[torch.from_numpy(rng.permutation(len(x)))]
+        order = torch.from_numpy(np.concatenate([rng.permutation(len(x)) for _ in range(self.epochs)]))
+        return cl_bench.Task(x[order], y[order], x.clone(), y)
