@@ -59,6 +59,7 @@ SAVED = {
     **{f"separator {mark!r}": CLEAN.replace(",", mark) for mark in (";", "\t", "|", ", ", " ; ")},
     **{f"line end {end!r}": CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\r\r\n", ",\n", "\n\n", "\n,,,\n \n")},
     "aligned": CLEAN.replace("class label", "class_label").replace(",", "   "),
+    "savetxt": "# " + CLEAN.replace("class label", "class_label").replace(",", " "),
     "gzip": gzip.compress(CLEAN.encode()),
     "decimal commas": EUROPEAN,
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
@@ -108,6 +109,11 @@ def test_what_is_given_overrides_what_is_detected(read):
     assert read("5,6,a\n7,8,b\n", 3, header_row=0).task(1).train_x.tolist() == [[5, 6], [7, 8]]
 
 
+def test_text_that_only_resembles_numbers_is_a_category(read):
+    stream = read("ip,age,rank,y\n192.168.100.200,18-24,1st,a\n192.168.100.200,65+,2nd,b\n")
+    assert stream.input_names == ("ip=192.168.100.200", "age=18-24", "age=65+", "rank=1st", "rank=2nd")
+
+
 def test_a_class_may_be_spelt_like_its_column(read):
     assert read(",x,spam\n0,1,spam\n1,2,ham\n", "spam").task(1).train_y.tolist() == [1, 0]
 
@@ -150,6 +156,8 @@ def test_numbers_are_read_to_the_last_bit(numbers, style):
         ("Title\n\nx,y\n1,a\n\n?,b\n", "row 6, column 'x': the value is missing: found '?'. Set `missing`"),
         ('x,y\n1,"a\nb"\n2 kg,b\n3,a\n', "row 3, column 'x': '2 kg' is not a number. Set `missing`"),
         ("x;y\n1.5;a\n2,5;b\n3.5;a\n", "row 3, column 'x': '2,5' is not a number"),
+        ("x,y\n1,a\n10³,b\n3,a\n", "row 3, column 'x': '10³' is not a number"),
+        ("x,y\n5 kg,a\n300 g,b\n5 kg,a\n", "'x' holds numbers with different units"),
         ("x,y\nkg,\n1,a\n2,b\n", "If this row holds units"),
         ("x,y\n1,a\n2\n", "row 3, column 'y': the value is missing"),
         ("Title\nx,y\n1,a\n2,5,b\n", "row 4 has more cells than the header"),
@@ -231,6 +239,20 @@ def test_arrays_that_cannot_be_used_matter_only_if_they_are(read_npz):
     ]:
         assert expected in refusal(read_npz, arrays | {"extra": extra})
         assert read_npz(arrays | {"extra": extra}, ignore="extra").input_names == ("x",)
+
+
+def test_parquet_columns_that_cannot_be_used(read, tmp_path):
+    frame = pd.DataFrame({"x": [1, 2], "blob": [b"\xff", b"\xfe"], "tree": [{"a": 1}] * 2, "y": [0, 1]})
+    frame.set_index("x", drop=False).to_parquet(tmp_path / "t")
+    assert "'blob' holds binary data" in refusal(read)
+    assert "'tree' holds nested values" in refusal(read, ignore="blob")
+    assert read(ignore=["blob", "tree"]).input_names == ("x",)
+
+
+def test_a_saved_test_set_is_not_taken_for_inputs(read_npz):
+    arrays = dict.fromkeys(["x_train", "y_train", "x_test", "y_test"], (0, 1))
+    assert "'x_test', 'y_test' seem to be a held-out set" in refusal(read_npz, arrays, target="y_train")
+    assert read_npz(arrays, target="y_train", features="x_train").input_names == ("x_train",)
 
 
 def test_images_are_channels_first_and_in_the_unit_range(read_npz):

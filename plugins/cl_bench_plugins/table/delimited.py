@@ -10,7 +10,7 @@ from cl_bench import InputError
 from cl_bench_plugins.table.decoding import decode
 from cl_bench_plugins.table.header import Header, find_header
 from cl_bench_plugins.table.settings import Settings
-from cl_bench_plugins.table.sheet import TEXT, Column, Sheet, text_cells
+from cl_bench_plugins.table.sheet import Column, Sheet, text_cells
 
 _SUMMARY = re.compile(r"((grand )?totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 _REMARK = "(# |```).*"
@@ -53,7 +53,7 @@ def _cells(body: str, header: Header) -> list[pd.Series]:
             source,
             sep=header.separator,
             engine="c",
-            dtype=TEXT,
+            dtype="large_string[pyarrow]",  # For this type alone pandas makes no Python object for each cell.
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,

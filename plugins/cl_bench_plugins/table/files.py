@@ -37,8 +37,8 @@ def read_sheet(path: Path, settings: Settings) -> Sheet:
 
 def _read_parquet(path: Path) -> Sheet:
     frame = pd.read_parquet(path)
-    index = [(name, frame.index.get_level_values(name).to_series()) for name in frame.index.names if name is not None]
-    return Sheet([column for name, values in [*index, *frame.items()] for column in _from_series(str(name), values)])
+    frame = frame.reset_index([name for name in frame.index.names if name not in (None, *frame)])
+    return Sheet([column for name, values in frame.items() for column in _from_series(str(name), values)])
 
 
 def _from_series(name: str, values: pd.Series) -> list[Column]:
@@ -53,7 +53,10 @@ def _from_series(name: str, values: pd.Series) -> list[Column]:
             return _from_array(name, np.stack(rows))
     if isinstance(first, np.ndarray | dict | list):
         return [Column(name, np.empty(0), fault="holds nested values, or lists of different lengths")]
-    return [Column(name, text_cells(values.astype(TEXT)))]
+    try:
+        return [Column(name, text_cells(values.astype(TEXT)))]
+    except ValueError:
+        return [Column(name, np.empty(0), fault="holds binary data")]
 
 
 def _read_npz(path: Path) -> Sheet:
@@ -72,7 +75,7 @@ def _read_npz(path: Path) -> Sheet:
 
 
 def _from_array(name: str, array: np.ndarray, matrix: str | None = None) -> list[Column]:
-    if array.ndim == 0:
+    if array.ndim == 0 or 0 in array.shape[1:]:
         return []
     if array.dtype.names:
         return [column for field in array.dtype.names for column in _from_array(field, array[field], name)]

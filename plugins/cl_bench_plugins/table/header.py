@@ -54,7 +54,8 @@ def _best_row(text: str, separator: str, settings: Settings) -> _Candidate | Non
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
     with contextlib.suppress(csv.Error):  # An unclosed quote is reported when the whole file is read.
         for row in itertools.islice(reader, (settings.header_row or 0) + _SAMPLED_ROWS):
-            rows.append([cell.strip() for cell in row])
+            is_commented = separator == " " and row[:1] == ["#"]  # As numpy.savetxt writes a header.
+            rows.append([cell.strip() for cell in row[is_commented:]])
             ends.append(source.tell())
     widths = [max((index for index, cell in enumerate(row, 1) if cell), default=0) for row in rows]
     below = [width for width in widths[max((settings.header_row or 0) - 1, 0) :] if width]

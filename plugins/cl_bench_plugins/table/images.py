@@ -36,7 +36,9 @@ class Images:
 def read_images(reader: Reader, column: Column) -> np.ndarray:
     """Channels first."""
     pixels = np.asarray(column.cells)
-    reader.note_gaps(column, ~np.isfinite(pixels).reshape(len(pixels), -1).all(axis=1), can_fill=False)
+    if pixels.dtype.kind == "f":
+        pixels = pixels.astype(np.float32, copy=False)
+        reader.note_gaps(column, ~np.isfinite(pixels).reshape(len(pixels), -1).all(axis=1), can_fill=False)
     if pixels.ndim == 3:
         return pixels[:, None]
     has_channels_last = pixels.ndim == 4 and pixels.shape[3] in _CHANNELS and pixels.shape[1] not in _CHANNELS

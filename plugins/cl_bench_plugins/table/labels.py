@@ -14,6 +14,7 @@ from cl_bench_plugins.table.sheet import Column, Sheet
 
 NO_LABEL = -1
 _MOST_REPEATED = 20
+_AMOUNT = r"(-?[$€£¥₹] ?[0-9][0-9.,]*[kKM]?|-?[0-9][0-9.,]* [^0-9 ]{1,4})"
 _DATE = (
     r"(?i)([0-9]{1,4}[-/.][0-9]{1,2}[-/.][0-9]{1,4}|[0-9]{1,2}:[0-9]{2}|[0-9]+ days [0-9]"
     r"|[0-9]{1,2}[ -][a-z]{3,9}\.?[ -][0-9]{2,4}|[a-z]{3,9}\.? [0-9]{1,2},? [0-9]{4}).*"
@@ -63,8 +64,10 @@ def read_labels(sheet: Sheet, column: Column, numbers: np.ndarray, spellings: Sp
 def unlike_labels(cells: pd.Series) -> str | None:
     """What text seems to be, if it would make no sense as classes or categories."""
     filled = cells[cells.ne("")]
-    if filled.iloc[:100].str.fullmatch(_DATE).sum() * 2 > min(len(filled), 100):
-        return "dates or times"
+    head = filled.iloc[:100]
+    for what, pattern in {"dates or times": _DATE, "numbers with different units": _AMOUNT}.items():
+        if head.str.fullmatch(pattern).sum() * 2 > len(head):
+            return what
     distinct = filled.nunique()
     if distinct == len(filled) > 5 or distinct > max(_MOST_REPEATED, len(filled) / 2):
         return f"{distinct:,} different values in {len(filled):,} rows, like identifiers or free text"

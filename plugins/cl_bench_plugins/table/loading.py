@@ -73,7 +73,7 @@ def _build(path: Path, settings: Settings) -> Loaded:
         raise InputError("the table has no rows.")
     reader = Reader(sheet, roles, settings)
     targets = read_targets(reader, roles.targets)
-    tasks = roles.task and reader.labels(roles.task, reader.numbers(roles.task), can_fill=False).codes
+    tasks = reader.labels(roles.task, reader.numbers(roles.task), can_fill=False).codes if roles.task else None
 
     def cut() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The rows still kept, the tasks' bounds among them, and the first task's training rows."""

@@ -11,13 +11,13 @@ from cl_bench import InputError
 from cl_bench_plugins.table.sheet import Column, Sheet
 
 _SAMPLED_CELLS = 500
-_TRUTH = {"false": 0.0, "true": 1.0}
 _MISSING = re.compile(
     r"|na|n/a|n\.a\.|nan|nat|<na>|null|none|nil|missing|[+-]?inf(inity)?|[-\u2013\u2014?.]+|#.+[!?]|#n/a"
 )
 _UNIT = re.compile(r"([+-]?)([$€£¥₹]?) ?([+-]?[0-9][0-9.,' ]*?) ?([$€£¥₹%°]?(?:[^\W\d_][^\d\s]{0,6}[23]?)?)")
 # A thousand and a bit with one decimal mark, and one and a bit with the other.
 _EITHER = r"[^0-9]*[1-9][0-9]{0,2}[.,][0-9]{3}[^0-9]*"
+_IP_ADDRESS = r"([0-2]?[0-9]{1,2}\.){3}[0-2]?[0-9]{1,2}"  # Which could pass for billions.
 
 
 def means_missing(text: str) -> bool:
@@ -60,45 +60,38 @@ class Numbers:
 
 def parse(cells: pd.Series, mark: str) -> np.ndarray:
     """NaN where a cell is not a number. A unit is taken off if most cells have it, and it is the only one."""
-    values = _plain(cells, mark)
+    values = _bare(cells, mark)
     odd = np.flatnonzero(np.isnan(values))
     if len(odd):
         codes, distinct = pd.factorize(cells.iloc[odd])
-        values[odd] = _dressed(pd.Series(distinct), mark, np.bincount(codes), len(cells) - len(odd))[codes]
+        others = pd.Series(distinct)
+        found = _bare(_undressed(others, np.bincount(codes), len(cells) - len(odd)), mark)
+        for number, word in enumerate(["false", "true"]):
+            found[others.str.lower().eq(word).to_numpy(bool)] = number
+        values[odd] = found[codes]
     return values
 
 
-def _plain(cells: pd.Series, mark: str) -> np.ndarray:
-    is_number = _matches(cells, rf"[+-]?([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][+-]?[0-9]+)?")
+def _bare(cells: pd.Series, mark: str) -> np.ndarray:
+    """The cells that are digits, perhaps in groups, with no more than a sign, a decimal mark and an exponent."""
+    between = ",' " if mark == "." else ".' "
+    plain = rf"([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][+-]?[0-9]+)?"
+    lakhs = "(,[0-9]{2})*" if mark == "." else ""
+    grouped = rf"[1-9][0-9]{{0,2}}{lakhs}([{between}][0-9]{{3}})+([{mark}][0-9]*)?"
+    is_number = _matches(cells, rf"[+-]?({plain}|{grouped})")
     numbers = cells if is_number.all() else cells[is_number]
-    if mark != ".":
-        numbers = numbers.str.replace(mark, ".", regex=False)
+    for old, new in [*((character, "") for character in between), (mark, ".")]:
+        if old != new and _has(numbers, old).any():
+            numbers = numbers.str.replace(old, new, regex=False)
     values = np.full(len(cells), np.nan)
     values[is_number] = numbers.astype("float64[pyarrow]").to_numpy(float)
     return values
 
 
-def _dressed(cells: pd.Series, mark: str, counts: np.ndarray, bare: int) -> np.ndarray:
-    """Truth values, and numbers with grouped digits, units or an accountant's minus.
-
-    Each cell stands for `counts` in its column, which also has `bare` plain numbers.
-    """
-    truth = cells.str.lower()
-    cells = _undressed(cells, counts, bare)
-    between = ",' " if mark == "." else ".' "
-    groups = rf"(,[0-9]{{2}})*([{between}][0-9]{{3}})+"  # India groups by two before the thousands.
-    is_grouped = _matches(cells, rf"[+-]?[1-9][0-9]{{0,2}}{groups}([{mark}][0-9]*)?")
-    digits = cells
-    for character in between:
-        digits = digits.str.replace(character, "", regex=False)
-    values = _plain(cells.mask(is_grouped, digits), mark)
-    for word, value in _TRUTH.items():
-        values[truth.eq(word).to_numpy(bool)] = value
-    return values
-
-
 def _undressed(cells: pd.Series, counts: np.ndarray, bare: int) -> pd.Series:
+    """Without units, and with ordinary signs. A column has each cell `counts` times, beside `bare` bare numbers."""
     if not _matches(cells, "[ -~]*").all():
+        cells = cells.str.replace("([0-9])[¹²³⁰⁴-⁹]", r"\1^", regex=True)  # Or 10³ would be normalised to 103.
         cells = cells.str.normalize("NFKC").astype(cells.dtype)
         cells = cells.str.replace("[\u2212\u2013]", "-", regex=True).str.replace("\u2019", "'", regex=False)
     if _has(cells, ")").any() or cells.str.endswith("-").any():
@@ -122,7 +115,7 @@ def _shown_mark(column: Column) -> str | None:
     for cells in (column.cells.iloc[:_SAMPLED_CELLS], column.cells):
         has_comma = _has(cells, ",")
         marked = cells[has_comma | _has(cells, ".")]
-        clear = marked[~_matches(marked, _EITHER)].iloc[:_SAMPLED_CELLS] if len(marked) else marked
+        clear = marked[~_matches(marked, f"({_EITHER}|{_IP_ADDRESS})")].iloc[:_SAMPLED_CELLS]
         if not len(clear):
             continue
         points = np.isfinite(parse(clear, ".")).sum()

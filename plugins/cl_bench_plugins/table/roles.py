@@ -39,6 +39,7 @@ def assign_roles(sheet: Sheet, settings: Settings) -> Roles:
         taken = {*targets, *tasks, *ignored}
         inputs = [column for column in sheet.columns if column not in taken and not _ROW_LABELS.fullmatch(column.name)]
         _refuse_namesakes(inputs, [*targets, *tasks])
+        _refuse_other_splits(inputs, targets[0])
     if leaked := [column.name for column in targets if column in inputs]:
         raise InputError(f"{listing(leaked)} is both a `target` and among the `features`. Take it out of one.")
     if not inputs:
@@ -93,6 +94,17 @@ def _refuse_namesakes(inputs: list[Column], others: list[Column]) -> None:
                 f"the columns {twin.name!r} and {column.name!r} differ only in case or spacing. "
                 f"List {column.name!r} in `features` if it is an input, or else in `ignore`."
             )
+
+
+def _refuse_other_splits(inputs: list[Column], target: Column) -> None:
+    """Arrays such as `x_test` and `y_test` are further rows, and not inputs for `y_train`."""
+    names = dict.fromkeys(column.array or column.name for column in inputs)
+    others = [name for name in names if {"test", "val", "valid"} & set(folded(name).split())]
+    if others and "train" in folded(target.array or target.name).split():
+        raise InputError(
+            f"{listing(others)} seem to be a held-out set, which `table` cuts from the rows itself. "
+            "Choose the inputs with `features`."
+        )
 
 
 def _check(column: Column, roles: Roles, fix: str, may_be_images: bool) -> None:

@@ -50,8 +50,10 @@ def text_cells(values: pd.Series | np.ndarray | list[str]) -> pd.Series:
 
 
 def folded(name: str) -> str:
-    """What is left of a name when case, spacing and punctuation between its words do not count."""
-    return re.sub(r"[\s_\-\u200b\ufeff]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """What is left of a name when case, spacing and punctuation between its words do not count, nor NumPy's #."""
+    return (
+        re.sub(r"[\s_\-\u200b\ufeff]+", " ", unicodedata.normalize("NFKC", name).casefold()).strip().removeprefix("# ")
+    )
 
 
 def listing(names: Iterable[str]) -> str:
