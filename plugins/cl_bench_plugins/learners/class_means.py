@@ -1,4 +1,4 @@
-"""The running mean of each class."""
+"""The running mean of each class, and the linear discriminants between the means."""
 
 import math
 
@@ -33,6 +33,15 @@ class ClassMeans(nn.Module):
         self.counts += y.bincount(minlength=len(self.counts))
         self.means = totals.index_add_(0, y, x) / self.counts.clamp(min=1)[:, None]
         return x - before / counts.clamp(min=1)[:, None], counts
+
+    def discriminants(self, covariance: torch.Tensor, shrinkage: float) -> torch.Tensor:
+        """A column of weights for each class."""
+        shrunk = (1 - shrinkage) * covariance
+        shrunk.diagonal().add_(shrinkage)
+        return torch.cholesky_solve(self.means.T, torch.linalg.cholesky(shrunk))
+
+    def discriminate(self, x: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
+        return self.among_seen(x.double() @ weights - (self.means.T * weights).sum(0) / 2)
 
     def among_seen(self, scores: torch.Tensor) -> torch.Tensor:
         """Rules out the classes not yet seen, unless that is all of them."""

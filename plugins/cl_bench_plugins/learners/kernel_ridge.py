@@ -51,7 +51,9 @@ class KernelRidge(cl_bench.Learner):
 
         gram = kernel(window)
         gram.diagonal().add_(self.ridge)
-        coefficients = torch.linalg.solve(gram, label_vectors(self.problem, support_y).double())
+        coefficients = torch.cholesky_solve(
+            label_vectors(self.problem, support_y).double(), torch.linalg.cholesky(gram)
+        )
         return join(
             (kernel(chunk) @ coefficients for chunk in split(x.flatten(1), window, PAIRS_AT_ONCE)), len(x)
         ).float()

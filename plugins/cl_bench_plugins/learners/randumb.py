@@ -9,7 +9,6 @@ from pydantic import Field, PositiveInt
 import cl_bench
 from cl_bench_plugins.learners.class_means import ClassMeans
 from cl_bench_plugins.learners.parameters import Positive
-from cl_bench_plugins.learners.streaming_lda import linear_discriminant
 
 
 class RanDumb(cl_bench.Learner):
@@ -38,6 +37,7 @@ class RanDumb(cl_bench.Learner):
     ) -> None:
         self.classes, self.shrinkage = ClassMeans(problem, features), shrinkage
         self.scatter = self.classes.means.new_zeros(features, features)  # The covariance times the examples seen.
+        self.weights: torch.Tensor | None = None  # Solved for when first needed after a batch.
         generator, gamma = torch.Generator().manual_seed(seed), 1 / (problem.inputs * input_std**2)
         frequencies = math.sqrt(2 * gamma) * torch.randn(problem.inputs, features, generator=generator)
         self.frequencies = frequencies.to(problem.device)
@@ -49,9 +49,12 @@ class RanDumb(cl_bench.Learner):
     def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
         deviations, counts = self.classes.add(self.embed(x), y)
         self.scatter.addmm_(deviations.T * (counts / (counts + 1)), deviations)
+        self.weights = None
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:
-        return linear_discriminant(self.embed(x), self.classes, self.covariance(), self.shrinkage)
+        if self.weights is None:
+            self.weights = self.classes.discriminants(self.covariance(), self.shrinkage)
+        return self.classes.discriminate(self.embed(x), self.weights)
 
     def covariance(self) -> torch.Tensor:
         """With oracle approximating shrinkage (Chen et al., 2010)."""

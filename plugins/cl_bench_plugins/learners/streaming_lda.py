@@ -25,21 +25,16 @@ class StreamingLda(cl_bench.Learner):
     ) -> None:
         self.classes, self.shrinkage, self.seen = ClassMeans(problem, problem.inputs), shrinkage, 0
         self.scatter = self.classes.means.new_zeros(problem.inputs, problem.inputs)  # The covariance times `seen`.
+        self.weights: torch.Tensor | None = None  # Solved for when first needed after a batch.
 
     def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
         deviations, _ = self.classes.add(x.flatten(1), y)
         n = torch.arange(self.seen, self.seen + len(x)).to(deviations)
         self.scatter.addmm_(deviations.T * (n / (n + 1)), deviations)
         self.seen += len(x)
+        self.weights = None
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:
-        return linear_discriminant(x.flatten(1), self.classes, self.scatter / max(self.seen, 1), self.shrinkage)
-
-
-def linear_discriminant(
-    x: torch.Tensor, classes: ClassMeans, covariance: torch.Tensor, shrinkage: float
-) -> torch.Tensor:
-    shrunk = (1 - shrinkage) * covariance
-    shrunk.diagonal().add_(shrinkage)
-    weights = torch.cholesky_solve(classes.means.T, torch.linalg.cholesky(shrunk))
-    return classes.among_seen(x.double() @ weights - (classes.means.T * weights).sum(0) / 2)
+        if self.weights is None:
+            self.weights = self.classes.discriminants(self.scatter / max(self.seen, 1), self.shrinkage)
+        return self.classes.discriminate(x.flatten(1), self.weights)
