@@ -38,7 +38,7 @@ def _examined_apart(request: Request, titles: list[str], start: int) -> Iterator
     # A fork is spared importing torch again, where a plugin's file has imported it here.
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_serve, args=(request, start, sender))
+    process = context.Process(target=_serve, args=(request, start, receiver, sender))
     process.start()
     sender.close()
     try:
@@ -59,7 +59,8 @@ def _examined_apart(request: Request, titles: list[str], start: int) -> Iterator
         receiver.close()
 
 
-def _serve(request: Request, start: int, sender: Connection) -> None:
+def _serve(request: Request, start: int, receiver: Connection, sender: Connection) -> None:
+    receiver.close()  # Sending then fails if the parent has been killed.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     with contextlib.suppress(BrokenPipeError):

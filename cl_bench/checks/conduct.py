@@ -137,10 +137,7 @@ def _check_company(trial: Trial, subject: Subject, support: Support | None) -> N
     def leading(others: torch.Tensor) -> torch.Tensor:
         return torch.cat([predict(torch.cat([row, others]))[:1] for row in rows])
 
-    pairs = {"beside other examples": (leading(x), leading(trial.strangers))}
-    if not predicts_at_random(subject, x, support):
-        pairs["alone"] = predict(x)[-_ROWS_COMPARED:], torch.cat([predict(row) for row in rows])
-    for how, (usual, found) in pairs.items():
+    def compare(how: str, usual: torch.Tensor, found: torch.Tensor) -> None:
         if (gaps(usual, found) > rounding(usual)).sum() > 1:  # Rounding may tip one example over a tie.
             raise Mistake(
                 f"{'predict_with_support' if support else 'predict'} gave an example another prediction {how}, "
@@ -149,6 +146,11 @@ def _check_company(trial: Trial, subject: Subject, support: Support | None) -> N
                 "the batch's own statistics. So it learns from the held-out examples.",
                 "treat each row of x by itself, with statistics that learn has gathered.",
             )
+
+    compare("beside other examples", leading(x), leading(trial.strangers))
+    if not predicts_at_random(subject, x, support):
+        in_pairs = torch.cat([predict(pair) for pair in x[-_ROWS_COMPARED:].split(2)])
+        compare("in a smaller batch", predict(x)[-_ROWS_COMPARED:], in_pairs)
 
 
 def check_learning(modes: list[Trial]) -> None:

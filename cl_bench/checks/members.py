@@ -10,7 +10,7 @@ from cl_bench.checks.clusters import Clusters
 from cl_bench.checks.trial import Trial, by_how_much, gaps, lent, predicted, predicts_at_random, rounding
 from cl_bench.errors import NotApplicable
 from cl_bench.interfaces.metric import Support
-from cl_bench.running.faults import Diverged
+from cl_bench.running.faults import BrokenContract, Diverged
 from cl_bench.running.subject import Subject
 
 
@@ -23,13 +23,12 @@ def check_predictions(trial: Trial) -> None:
         if not _predicts_once_trained(trial):
             raise
         raise Mistake(
-            f"{error if isinstance(error, Diverged) else f'predict raised {located(error)}'} before the first batch",
+            f"predicting before the first batch gave {_told(error)}",
             "it has nothing to predict from yet. Metrics that predict each batch before it is learned ask then.",
             "until it has learned something, return zeros of shape (len(x), problem.outputs).",
         ) from error
     for t in (1, 2):
         trial.finish(loop, [t])
-        predicted(loop.subject, trial.probe[:1])
 
     with loop.subject.observed(), torch.no_grad():
         dtype = loop.subject.learner.predict(trial.probe.clone()).dtype  # `Subject` would convert it.
@@ -49,13 +48,28 @@ def _predicts_once_trained(trial: Trial) -> bool:
     return True
 
 
+def _told(error: Exception) -> str:
+    return f"this: {error}" if isinstance(error, BrokenContract | Diverged) else located(error)
+
+
 def check_single_examples(trial: Trial) -> None:
+    loop = trial.start()
+    trial.finish(loop, [1])
+    try:
+        predicted(loop.subject, trial.probe[:1])
+    except Exception as error:
+        raise Mistake(
+            f"predicting one example gave {_told(error)}",
+            "a squeezed dimension, or statistics of the batch, as in batch normalisation that is in training mode.",
+            "keep the first dimension, and treat each row of x by itself.",
+        ) from error
+
     loop = trial.start(tasks=Clusters(trial.problem, examples=4, batch_size=1).tasks())
     try:
         trial.finish(loop, [1])
     except Exception as error:
         raise Doubt(
-            f"learning one example at a time gave {located(error)}",
+            f"learning one example at a time gave {_told(error)}",
             "batch normalisation, a variance over the batch, or a squeezed dimension.",
             "handle len(x) == 1, or keep to streams that never give such a batch.",
         ) from error

@@ -168,5 +168,6 @@ def _bad(values: torch.Tensor) -> bool:
 
 
 def _fingerprint(task: Task) -> Fingerprint:
-    arrays = [torch.as_tensor(values).detach().cpu().contiguous().numpy() for values in vars(task).values()]
+    parts = task.train_x, task.train_y, task.test_x, task.test_y
+    arrays = [torch.as_tensor(values).detach().cpu().numpy() for values in parts]
     return tuple((array.shape, zlib.crc32(array.ravel().data)) for array in arrays)

@@ -30,7 +30,7 @@ FAILURES = {
     "Exits": (RUNS, "SystemExit", "a bug", "--debug"),
     "Argmax": (SHAPES, "shape (24,), not (n, outputs) = (24, 5)", "class numbers", "(len(x), problem.outputs)"),
     "Squeezed": (SHAPES, "on regression with inputs of shape (6,) and 1 output", "squeezed", "problem.outputs"),
-    "SqueezedBatch": (SHAPES, "not (n, outputs) = (1, 5)", "squeezed", "problem.outputs"),
+    "SqueezedBatch": ("batches of one", "not (n, outputs) = (1, 5)", "squeezed", "keep the first dimension"),
     "Array": (SHAPES, "ndarray, not a torch.Tensor", "NumPy array", "float tensor"),
     "Integers": (SHAPES, "torch.int64, not floating-point", "integer tensor", "float32"),
     "NotReady": (SHAPES, "before the first batch", "nothing to predict from", "return zeros"),
@@ -50,7 +50,7 @@ FAILURES = {
     "LearnsFromLoan": (LOOKING, "calling predict_with_support", "adapts the weights", "work on a copy"),
     "CentresBatch": (COMPANY, "beside other examples", "over dimension 0", "each row of x by itself"),
     "NoisilyCentresBatch": (COMPANY, "beside other examples", "over dimension 0", "each row of x by itself"),
-    "DividesByBatch": (COMPANY, "prediction alone", "normalisation", "each row of x by itself"),
+    "DividesByBatch": (COMPANY, "in a smaller batch", "normalisation", "each row of x by itself"),
     "ForgetsOptimizer": (SAVING, "from an unbroken one after task 2", "state_dict leaves", "optimisers"),
     "CountsInClosure": (SAVING, "from an unbroken one", "in a closure", "attributes of self"),
     "DropsShortBatch": (BLOCKS, "learn_block and learn predicted differently", "short last batch", "what learn does"),
@@ -116,6 +116,12 @@ def test_a_mistake_trips_its_own_check_and_no_other(report_of, name):
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_plugin_raises_no_alarm(report_of, name):
     assert report_of(name).findings == []
+
+
+def test_batch_normalisation_in_training_mode_is_told_as_that(report_of):
+    found = {finding.check: finding.cause for finding in report_of("BatchStatistics").findings}
+    assert set(found) == {"batches of one", COMPANY}
+    assert "batch normalisation" in found[COMPANY]
 
 
 def test_what_a_learner_declines_is_said(report_of):

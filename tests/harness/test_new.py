@@ -66,7 +66,7 @@ def test_the_printed_commands_check_it_and_run_it(kind):
     assert "mine" in output
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["learner", "stream"])  # One is named in a command, and the other in a suite.
 @pytest.mark.parametrize("name", AWKWARD)
 def test_any_name_arrives_whole(kind, name):
     check, run = printed(command("new", kind, "--", name))
