@@ -1,7 +1,10 @@
 """The clock that runs are timed by."""
 
+import contextlib
+import os
 import threading
 import time
+import weakref
 
 _thread = threading.local()
 
@@ -20,11 +23,18 @@ def seconds() -> float:
 
 def _waited() -> float:
     if not hasattr(_thread, "statistics"):
-        try:
-            _thread.statistics = open("/proc/thread-self/schedstat", "rb", buffering=0)  # noqa: PTH123, SIM115
-        except OSError:
-            _thread.statistics = None
-    if _thread.statistics is None:
-        return 0.0
-    _thread.statistics.seek(0)
-    return int(_thread.statistics.read(100).split()[1]) / 1e9
+        _thread.statistics = _Statistics()
+    return _thread.statistics.waited()
+
+
+class _Statistics:
+    """One thread's scheduling statistics. The file stays open until the thread ends, as it is read for every batch."""
+
+    def __init__(self) -> None:
+        self._file: int | None = None
+        with contextlib.suppress(OSError):
+            self._file = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+            weakref.finalize(self, os.close, self._file)
+
+    def waited(self) -> float:
+        return 0.0 if self._file is None else int(os.pread(self._file, 100, 0).split()[1]) / 1e9

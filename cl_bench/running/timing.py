@@ -2,11 +2,11 @@
 
 import dataclasses
 import math
-import time
 
 import torch
 
 from cl_bench.interfaces.stream import Task
+from cl_bench.running import clock
 from cl_bench.running.loop import Loop
 from cl_bench.running.measuring import RunContext
 from cl_bench.running.tasks import Tasks
@@ -17,17 +17,19 @@ _FIRST_HELD_OUT = 50  # With fewer, the slope between two timings is mostly nois
 
 def time_training(loop: Loop, seconds: float) -> float:
     """Seconds for one task. Ever longer blocks are learned and the last is timed, since buffers start empty."""
-    started = time.perf_counter()
+    started = clock.seconds()
     task, batch_size = loop.tasks[min(2, loop.tasks.length or 2)], loop.tasks.batch_size
-    making, batches = time.perf_counter() - started, math.ceil(len(task.train_x) / batch_size)
+    making, batches = clock.seconds() - started, math.ceil(len(task.train_x) / batch_size)
     if not batches:
         return making
     count = 1
     for attempt in range(batches.bit_length() + 2):
         block = slice(count * batch_size)
-        started = time.perf_counter()
+        started = clock.seconds()
         loop.subject.train(task.train_x[block], task.train_y[block], batch_size, predict=False)
-        elapsed = time.perf_counter() - started
+        if loop.boundaries:
+            loop.subject.tell("on_task_end")
+        elapsed = clock.seconds() - started
         rate = elapsed / count
         if elapsed > seconds and attempt:
             break
@@ -43,9 +45,9 @@ def time_evaluation(loop: Loop, seconds: float) -> float:
     timings: list[tuple[int, float]] = []
     count = min(_FIRST_HELD_OUT, held_out)
     while True:
-        started = time.perf_counter()
+        started = clock.seconds()
         loop.measure(gauges, RunContext(_Shortened(loop.tasks, count), loop.subject, t, None, loop.untrained))
-        timings.append((count, time.perf_counter() - started))
+        timings.append((count, clock.seconds() - started))
         if count == held_out or (timings[-1][1] > 3 * seconds and len(timings) > 1):
             break
         count = min(4 * count, held_out)

@@ -101,12 +101,13 @@ def test_parameters_come_from_the_signature(tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS[:3])
-def test_every_built_in_has_its_own_version_and_needs_no_parameter(kind):
+def test_every_built_in_has_its_own_version_and_needs_no_parameter_but_for_a_file(kind):
     registrations = Catalog().registrations(kind)
     assert registrations
     for registration in registrations:
         assert "version" in vars(registration.load())
-        assert signature_of(registration.load(), kind).convert({}) == {}
+        required = {name for name, p in signature_of(registration.load(), kind).parameters.items() if p.required}
+        assert not required or "path" in required
 
 
 def nodes_under(folder):
@@ -120,7 +121,7 @@ def imports(nodes):
 
 def test_the_harness_never_names_a_plugin():
     nodes, catalog = nodes_under("cl_bench"), Catalog()
-    names = {name for kind in KINDS for name in catalog.names(kind)}
+    names = {name for kind in KINDS for name in catalog.names(kind)} - {"paper"}  # Also a way to choose settings.
     assert not {module for module in imports(nodes) if module.startswith("cl_bench_plugins")}
     assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}
 

@@ -43,7 +43,7 @@ METHODS = {
     "layer-norm": ({}, None),
 }
 WITH_KERNEL = ["l2", "l2-init", "shrink-and-perturb", "weight-clipping", "upgd", "adaptive-upgd"]
-WITH_KERNEL += ["streaming-ewc", "streaming-mas", "streaming-si"]
+WITH_KERNEL += ["streaming-ewc", "streaming-mas", "streaming-si", "redo", "self-normalized-resets"]
 
 
 def make(name, problem=CLASSES, **parameters):
@@ -121,13 +121,16 @@ def test_each_mechanism_acts_and_without_it_the_method_is_backprop(name, optimiz
 def test_the_shared_kernel_follows_the_plain_code_wherever_blocks_are_cut(name):
     data = batches(size=3)
     x, y = (torch.cat(column) for column in zip(*data, strict=True))
-    whole, pieces = make(name), make(name)
+    acting = METHODS[name][0] if name in ("redo", "self-normalized-resets") else {}
+    whole, pieces = make(name, **acting), make(name, **acting)
     whole.learn_block(x, y, 3, False)
     for piece in (slice(3), slice(3, 21), slice(21, None)):
         pieces.learn_block(x[piece], y[piece], 3, True)
     assert (whole.engine, make(name, IMAGES, channels=[2]).engine) == ("numba+torch", "torch")
     assert torch.equal(whole.theta, pieces.theta)
-    torch.testing.assert_close(whole.theta, trained(make(name, engine="torch"), data).theta, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        whole.theta, trained(make(name, engine="torch", **acting), data).theta, atol=1e-5, rtol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["l2", "shrink-and-perturb"])

@@ -1,4 +1,4 @@
-"""The kernel that update rules share: backprop's gradient, handed to the learner's own `update` after each batch."""
+"""The kernel that update rules share: backprop's gradient, handed to the learner's own `step` after each batch."""
 
 from typing import TYPE_CHECKING
 
@@ -24,9 +24,9 @@ def learn_block(
         layout = Layout.of_mlp(learner.net, workspace)
         memory = layout.table(learner.theta.numpy()), layout.table(gradient.numpy())
         block = make_block(learner, *memory, workspace, x, y, batch_size, predictions)
-        for start in range(0, len(x), batch_size):
-            _gradient(block, start)
-            learner.update(gradient)
+        for number, batch in enumerate(zip(x.split(batch_size), y.split(batch_size), strict=True) if len(x) else ()):
+            _gradient(block, number * batch_size)
+            learner.step(*batch, gradient)
     return predictions if predict else None
 
 

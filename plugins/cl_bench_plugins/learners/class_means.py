@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 import cl_bench
 
@@ -24,15 +25,17 @@ class ClassMeans(nn.Module):
 
     def add(self, x: torch.Tensor, y: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """As if one example at a time: returns each one's distance from its class's mean before it, and that count."""
-        x, counts, totals = x.double(), self.counts[y], self.means * self.counts[:, None]
-        before = totals[y]
-        for label in y.unique():
-            rows = (y == label).nonzero()[:, 0]
-            before[rows[1:]] += x[rows[:-1]].cumsum(0)
-            counts[rows] += torch.arange(len(rows), device=y.device)
-        self.counts += y.bincount(minlength=len(self.counts))
-        self.means = totals.index_add_(0, y, x) / self.counts.clamp(min=1)[:, None]
-        return x - before / counts.clamp(min=1)[:, None], counts
+        x, members = x.double(), functional.one_hot(y, len(self.counts)).double()
+        # Sorted by class, an example's forerunners in the batch lie just before it.
+        labels, order = y.sort(stable=True)
+        first, totals = torch.searchsorted(labels, labels), self.means * self.counts[:, None]
+        running = x[order].cumsum(0) - x[order]
+        counts = self.counts[labels] + torch.arange(len(y), device=y.device) - first
+        means = (totals[labels] + running - running[first]) / counts.clamp(min=1)[:, None]
+        self.counts += members.sum(0)
+        self.means.copy_(totals.addmm_(members.T, x) / self.counts.clamp(min=1)[:, None])
+        unsorted = order.argsort()
+        return x - means[unsorted], counts[unsorted]
 
     def discriminants(self, covariance: torch.Tensor, shrinkage: float) -> torch.Tensor:
         """A column of weights for each class."""

@@ -6,7 +6,7 @@ from torch import nn
 import cl_bench
 from cl_bench_plugins.learners.averages import Average
 from cl_bench_plugins.learners.layers import generator_for, initial_bounds, layers_of
-from cl_bench_plugins.learners.parameters import Activation, Init, Optimizer
+from cl_bench_plugins.learners.parameters import Activation, Engine, Init, Optimizer
 from cl_bench_plugins.learners.update_rule import UpdateRule
 
 
@@ -22,8 +22,9 @@ class Recycling(UpdateRule):
         init: Init,
         optimizer: Optimizer,
         lr: float,
+        engine: Engine,
     ) -> None:
-        super().__init__(problem, net, activation, optimizer, lr, engine="torch")
+        super().__init__(problem, net, activation, optimizer, lr, engine)
         self.bounds, self.generator = initial_bounds(net, activation, init), generator_for(seed, problem.device)
         self.recycled = 0
 

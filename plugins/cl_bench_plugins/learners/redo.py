@@ -5,7 +5,7 @@ from pydantic import PositiveInt
 
 import cl_bench
 from cl_bench_plugins.learners.buffer import Buffer
-from cl_bench_plugins.learners.parameters import Activation, Channels, Hidden, Init, Optimizer, Rate
+from cl_bench_plugins.learners.parameters import Activation, Channels, Engine, Hidden, Init, Optimizer, Rate
 from cl_bench_plugins.learners.recycling import Recycling
 
 
@@ -35,13 +35,14 @@ class Redo(Recycling):
         period: PositiveInt = 1000,
         threshold: Rate = 0.1,
         probe: PositiveInt = 256,
+        engine: Engine = "auto",
     ) -> None:
         net = cl_bench.network(problem, seed, hidden, activation, init, channels)
-        super().__init__(problem, seed, net, activation, init, optimizer, lr)
+        super().__init__(problem, seed, net, activation, init, optimizer, lr, engine)
         self.period, self.threshold, self.recent, self.updates = period, threshold, Buffer(problem, probe), 0
 
-    def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
-        super().learn(x, y)
+    def step(self, x: torch.Tensor, y: torch.Tensor, g: torch.Tensor) -> None:
+        self.update(g)
         self.recent.add(x, y)
         self.updates += 1
         if self.updates % self.period == 0:

@@ -17,18 +17,18 @@ class Reservoir:
         return min(self.seen, self.capacity or self.seen)
 
     def add(self, *batch: torch.Tensor) -> None:
-        rows = {}  # By slot. Of two examples that draw one slot, the later stays.
-        for row in range(len(batch[0])):
-            self.seen += 1
-            slot = self.seen - 1 if len(self) == self.seen else int(self.rng.integers(self.seen))
-            if slot < len(self):
-                rows[slot] = row
+        numbers = self.seen + np.arange(len(batch[0]))  # From 0.
+        self.seen += len(numbers)
+        slots = np.where(numbers < len(self), numbers, self.rng.integers(numbers + 1))
+        # Of two examples that draw one slot, the later stays.
+        rows = {slot: row for row, slot in enumerate(slots.tolist()) if slot < len(self)}
         self.columns = self.columns or [values[:0].detach() for values in batch]
         if len(self.columns[0]) < len(self):  # Doubling keeps the cost of growing flat.
             room = min(2 * len(self), self.capacity or 2 * len(self))
             self.columns = [torch.cat([c, c.new_zeros(room - len(c), *c.shape[1:])]) for c in self.columns]
+        places, kept = torch.from_numpy(np.array([list(rows), list(rows.values())], np.int64))
         for column, values in zip(self.columns, batch, strict=True):
-            column[list(rows)] = values.detach()[list(rows.values())]
+            column[places] = values.detach()[kept]
 
     def sample(self, count: int) -> list[torch.Tensor]:
         """Up to `count` examples, drawn without replacement."""

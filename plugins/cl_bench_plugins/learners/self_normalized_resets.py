@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, PositiveInt
 
 import cl_bench
-from cl_bench_plugins.learners.parameters import Channels, Hidden, Init, Optimizer, Probability, Rate
+from cl_bench_plugins.learners.parameters import Channels, Engine, Hidden, Init, Optimizer, Probability, Rate
 from cl_bench_plugins.learners.recycling import Recycling
 
 SHORTEST_THRESHOLD = 100
@@ -41,9 +41,10 @@ class SelfNormalizedResets(Recycling):
         period: PositiveInt = 160_000,
         threshold: PositiveInt = 1000,
         longest_threshold: Annotated[int, Field(ge=SHORTEST_THRESHOLD)] = 20_000,
+        engine: Engine = "auto",
     ) -> None:
         net = cl_bench.network(problem, seed, hidden, "relu", init, channels)
-        super().__init__(problem, seed, net, "relu", init, optimizer, lr)
+        super().__init__(problem, seed, net, "relu", init, optimizer, lr, engine)
         self.percentile, self.period, self.longest_threshold, self.seen = percentile, period, longest_threshold, 0
         # All hidden units are in one row, layer after layer.
         self.widths = [*channels, *hidden]
@@ -51,12 +52,13 @@ class SelfNormalizedResets(Recycling):
         self.thresholds = np.full(sum(self.widths), threshold)
         self.histories: list[Counter[int]] = [Counter() for _ in self.silences]
 
-    def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
-        _, *hidden, prediction = self.activations(x)
-        self.update(self.gradient(self.problem.loss(prediction, y)))
+    def step(self, x: torch.Tensor, y: torch.Tensor, g: torch.Tensor) -> None:
+        with torch.no_grad():
+            hidden = self.activations(x)[1:-1]
+        self.update(g)
         if not hidden:
             return
-        fired = torch.cat([h.detach().amax([0, *range(2, h.dim())]) for h in hidden]).cpu().numpy() > 0
+        fired = torch.cat([h.amax([0, *range(2, h.dim())]) for h in hidden]).cpu().numpy() > 0
         self.end_silences(fired & (self.silences > 0))
         self.silences[~fired] += len(x)
         if (stale := self.silences >= self.thresholds).any():

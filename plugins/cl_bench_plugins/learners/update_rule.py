@@ -24,34 +24,38 @@ class UpdateRule(Mlp):
         engine: Engine,
     ) -> None:
         self.problem, self.net, self.activation, self.lr = problem, net, activation, lr
-        self.theta = torch.cat([_flat(parameter.detach()) for parameter in net.parameters()])
+        self.parameters = list(net.parameters())
+        self.theta = torch.cat([_flat(parameter.detach()) for parameter in self.parameters])
         for parameter, view in self.shaped(self.theta).items():
             parameter.data = view
         self.direction = Adam(self.theta) if optimizer == "adam" else nn.Identity()
         self.choose_engine(engine, problem, covered=isinstance(net[0], nn.Flatten))
 
     def suits_kernel(self) -> bool:
-        """The kernel calls `update`, so a subclass may change that."""
+        """The kernel calls `step`, so a subclass may change that and `update`."""
         return type(self).learn is UpdateRule.learn and type(self).predict is UpdateRule.predict
 
     def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
-        self.update(self.gradient(self.problem.loss(self.net(x), y)))
+        self.step(x, y, self.gradient(self.problem.loss(self.net(x), y)))
+
+    def step(self, x: torch.Tensor, y: torch.Tensor, g: torch.Tensor) -> None:
+        """For a rule that needs the batch as well as its gradient."""
+        self.update(g)
 
     def update(self, g: torch.Tensor) -> None:
         """Changes `theta` in place, given the gradient of the batch's loss. This one is the optimiser's plain step."""
         self.theta.sub_(self.direction(g), alpha=self.lr)
 
     def gradient(self, loss: torch.Tensor) -> torch.Tensor:
-        parts = torch.autograd.grad(loss, list(self.net.parameters()), materialize_grads=True)
+        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         return torch.cat([_flat(part) for part in parts])
 
     def shaped(self, vector: torch.Tensor) -> dict[torch.Tensor, torch.Tensor]:
         """For each parameter, the view of its shape into a vector that is laid out as `theta` is."""
-        parameters = list(self.net.parameters())
-        parts = vector.split([parameter.numel() for parameter in parameters])
+        parts = vector.split([parameter.numel() for parameter in self.parameters])
         return {
             p: part.view(p.shape[::-1]).T if p.dim() == 2 else part.view(p.shape)
-            for p, part in zip(parameters, parts, strict=True)
+            for p, part in zip(self.parameters, parts, strict=True)
         }
 
 
