@@ -1,4 +1,4 @@
-# Every learner and metric on small versions of the paper's two streams.
+# The paper's learners and metrics on small versions of its two streams.
 # It shows that an installation works, and is far too short to say which method is better.
 name: quick
 seeds: [20, 30]

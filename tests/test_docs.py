@@ -1,4 +1,4 @@
-"""The manual's examples run, and what is generated is current. CLBENCH_REWRITE_DOCS=1 regenerates commands.md."""
+"""The manual's examples run, and what is generated is current. CLBENCH_REWRITE_DOCS=1 regenerates it."""
 
 import os
 import re
@@ -7,12 +7,15 @@ import pytest
 import typer
 
 import cl_bench
-from cl_bench.board.ranking import rank
-from cl_bench.board.saving import save_boards
 from cl_bench.cli import app
+from cl_bench.messages import Messages
 from cl_bench.records.merge import collect
+from cl_bench.registry.catalog import KINDS, Catalog
 from cl_bench.suite.options import Options
 from cl_bench.suite.plan import make_plan
+from cl_bench.tuning.command import tune_suite
+from cl_bench.verifying.inspection import gaps
+from reports import claims, field
 from support import ROOT, run_here, values
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,6 +50,20 @@ def test_the_example_suite(tmp_path):
     assert [(planned.row.name, planned.limit) for planned in rows] == [("knn", 200), ("bp", 200), ("bp-tanh", 100)]
 
 
+def test_the_example_of_images(tmp_path):
+    (tmp_path / "suite.yaml").write_text(examples("docs/methods.md", "yaml")[0])
+    board = cl_bench.run(tmp_path / "suite.yaml", out=tmp_path / "out", debug=True).leaderboard
+    assert board["mean"].notna().tolist() == [True] * 4
+
+
+def test_the_example_of_tuning(tmp_path):
+    (tmp_path / "mine.yaml").write_text(examples("docs/tuning.md", "yaml")[0])
+    tune_suite(tmp_path / "mine.yaml", Options(out=tmp_path / "trials", debug=True), None, Messages())
+    assert [planned.row.chosen for planned in make_plan(tmp_path / "mine.tuned.yaml", Options()).rows] == [
+        "tuned on 4"
+    ] * 2
+
+
 def test_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(examples("docs/running.md", "python")[-1], scope := {})
@@ -76,21 +93,41 @@ def command_reference():
     return "\n\n".join(blocks) + "\n"
 
 
-def test_the_command_reference_is_current():
-    path = ROOT / "docs" / "commands.md"
+def require_current(path, text):
     if os.environ.get("CLBENCH_REWRITE_DOCS"):
-        path.write_text(command_reference(), "utf-8")
-    assert path.read_text("utf-8") == command_reference()
+        path.write_text(text, "utf-8")
+    assert path.read_text("utf-8") == text
+
+
+def test_the_command_reference_is_current():
+    require_current(ROOT / "docs" / "commands.md", command_reference())
+
+
+@pytest.mark.parametrize("report", [claims, field], ids=["claims", "field"])
+def test_the_manuals_results_are_those_of_the_records(report):
+    path = ROOT / "docs" / f"{report.__name__.rpartition('.')[2]}.md"
+    current = path.read_text("utf-8")
+    for table in report.TABLES:
+        opening = f"<!-- generated: {table.__name__} -->"
+        before, found, rest = current.partition(opening)
+        assert found, opening
+        current = f"{before}{opening}\n\n{table()}\n\n{rest[rest.index('<!-- end -->') :]}"
+    require_current(path, current)
 
 
 @pytest.mark.parametrize("folder", PUBLISHED, ids=lambda folder: folder.name)
-def test_published_tables_are_those_of_the_records_and_the_records_are_the_suites(folder, tmp_path):
-    collection = collect([folder], pytest.fail)
-    save_boards(rank(collection), tmp_path)
-    for name in ("leaderboard.md", "leaderboard.csv"):
-        assert (tmp_path / name).read_text("utf-8") == (folder / name).read_text("utf-8")
-    planned = {planned.row.label: planned.row.course for planned in make_plan(folder.name, Options()).rows}
-    assert {record.row.label: record.row.course for record in collection.records} == planned
+def test_the_published_records_are_whole_and_are_their_suites(folder):
+    planned = {planned.row.label: planned.row for planned in make_plan(folder.name, Options()).rows}
+    for record in collect([folder], pytest.fail).records:
+        assert list(gaps(record)) == []
+        row = planned.get(record.row.label, record.row)  # An entry from outside has no row in the suite.
+        assert (record.row.course, record.row.chosen) == (row.course, row.chosen)
+        assert record.row.stream.identity in {row.stream.identity for row in planned.values()}
+
+
+def test_the_manual_names_every_plugin():
+    text, catalog = "".join(page.read_text("utf-8") for page in PAGES), Catalog()
+    assert [name for kind in KINDS[:3] for name in catalog.names(kind) if f"`{name}`" not in text] == []
 
 
 def test_the_readmes_table_is_part_of_the_published_one():

@@ -6,18 +6,23 @@ import sys
 import zipfile
 
 import cl_bench
-from cl_bench.registry.catalog import Catalog
 from support import ROOT, clbench
 
 
-def test_the_quick_suite_ranks_every_learner_on_every_metric(tmp_path):
-    results = cl_bench.run("quick", out=tmp_path, tasks=2, seeds=20, debug=True)
-    board, catalog = results.leaderboard, Catalog()
+def test_the_quick_suite_ranks_the_papers_learners_on_its_metrics(tmp_path):
+    board = cl_bench.run("quick", out=tmp_path, tasks=2, seeds=20, debug=True).leaderboard
     assert board["rank"].notna().all()
-    assert board.groupby("benchmark").learner.nunique().tolist() == [len(catalog.names("learner"))] * 2
-    assert set(board.metric) == {*catalog.names("metric"), "effective-rank/relative"}
+    assert board.groupby("benchmark").learner.nunique().tolist() == [6, 6]
+    assert set(board.metric) == {
+        "forward",
+        "backward",
+        "retention",
+        "online",
+        "effective-rank",
+        "effective-rank/relative",
+    }
     assert set(board[board["mean"].isna()].note) == {"no final layer"}
-    assert len(list((tmp_path / "figures").glob("*.png"))) == 2 * len(catalog.names("metric"))
+    assert len(list((tmp_path / "figures").glob("*.png"))) == 2 * 5
 
 
 def test_a_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):

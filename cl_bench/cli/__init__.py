@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from cl_bench.cli import authoring, plugins, results, running, tuning
+from cl_bench.cli import authoring, plugins, results, running, tuning, verifying
 from cl_bench.errors import InputError
 from cl_bench.messages import Messages, silence
+from cl_bench.running import THRESHOLD_WHILE_IMPORTING
 
 RUN_FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -23,6 +24,7 @@ app.command("leaderboard")(results.leaderboard)
 app.command("export")(results.export)
 app.command("status")(results.status)
 app.command("compare")(results.compare)
+app.command("verify")(verifying.verify)
 app.command("publish")(results.publish)
 app.command("list")(plugins.list_plugins)
 app.command("show")(plugins.show)
@@ -52,7 +54,7 @@ def _stop(number: int, frame: FrameType | None) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Importing torch makes a million objects, and the default would scan them over and over.
+    gc.set_threshold(THRESHOLD_WHILE_IMPORTING)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -70,7 +72,7 @@ def main() -> None:
         cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         _leave(f"error: {cause}. What was saved is whole, and the same command continues from it.", RUN_FAILED)
     finally:
-        gc.freeze()  # Spares the same scan on the way out.
+        gc.freeze()  # Spares a scan of every object on the way out.
         try:
             sys.stdout.flush()
         except OSError:

@@ -67,20 +67,22 @@ def _installation() -> dict[str, str]:
     pools = _thread_pools().select(user_api="blas").info()
     blas = sorted(f"{pool['internal_api']} {pool['version']} {pool.get('architecture', '')}".strip() for pool in pools)
     torch_blas = re.search(r"BLAS_INFO=(\w+)", torch.__config__.show())
+    processor = _about_processor("model name") or platform.processor() or platform.machine()
     return {
         "python": platform.python_version(),
         **{package: metadata.version(package) for package in _PACKAGES},
         "system": f"{platform.system()} {platform.machine()}",
-        "cpu": f"{_processor()} ({torch.backends.cpu.get_cpu_capability()})",
+        "cpu_model": "/".join(filter(None, map(_about_processor, ("cpu family", "model")))),  # Clouds hide the name.
+        "cpu": f"{processor} ({torch.backends.cpu.get_cpu_capability()})",
         "blas": ", ".join([f"torch: {torch_blas[1] if torch_blas else 'unknown'}", *blas]),
     }
 
 
-def _processor() -> str:
+def _about_processor(field: str) -> str:
     with contextlib.suppress(OSError):
-        if match := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
+        if match := re.search(rf"^{field}\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
             return match[1]
-    return platform.processor() or platform.machine()
+    return ""
 
 
 def _flushes_denormals() -> bool:

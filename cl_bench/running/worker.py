@@ -17,6 +17,7 @@ import threading
 from collections.abc import Mapping
 from typing import IO, Any
 
+from cl_bench.running import THRESHOLD_WHILE_IMPORTING
 from cl_bench.running.job import Job, Notify
 
 _ONE_THREAD = (
@@ -138,7 +139,7 @@ def _serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     sys.path += [folder for folder in requests.get() if folder and folder not in sys.path]
     usual_thresholds = gc.get_threshold()
-    gc.set_threshold(50_000)  # Until torch and the first plugins are in, since importing makes a million objects.
+    gc.set_threshold(THRESHOLD_WHILE_IMPORTING)  # Until torch and the first plugins are in.
     with contextlib.suppress(BrokenPipeError):
         while True:
             function, job, argument = requests.get()

@@ -1,0 +1,1 @@
+"""What `clbench verify` checks of records that someone else made."""

@@ -1,0 +1,108 @@
+"""Running a record's first tasks again, and comparing."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from cl_bench.board.numbers import ACCURACY
+from cl_bench.errors import InputError, one_line
+from cl_bench.records.model import REPORT, Component, Measurements, Record, Row, series_name
+from cl_bench.registry.catalog import Catalog, Kind
+from cl_bench.registry.components import resolve
+from cl_bench.running.job import Advance
+
+_SHARES_IN_A_TOLERANCE = 5
+
+
+class CannotRerun(Exception):
+    """What the record needs is not here."""
+
+
+class Misdescribed(Exception):
+    """A record's settings are not those that its identity stands for."""
+
+
+@dataclass(frozen=True)
+class Agreement:
+    values: int
+    is_exact: bool  # Whether equality was asked for.
+    largest: float  # The largest difference, in the tolerance's terms.
+    fault: str | None
+
+
+def runnable(row: Row, catalog: Catalog, known: Mapping[str, Component]) -> Row:
+    """The row made from this installation's plugins. Nothing that the record names is imported or opened."""
+
+    def rebuilt(component: Component, kind: Kind) -> Component:
+        found = known.get(component.identity) or _from_settings(component, kind, catalog)
+        shown = {} if component.files else component.settings
+        if any(found.settings.get(name, value) != value for name, value in shown.items()):
+            raise Misdescribed(f"the settings that it shows for {kind} {component.use!r} are not those that it ran")
+        return found
+
+    metrics = {name: rebuilt(metric, "metric") for name, metric in row.metrics.items()}
+    return row.replace(stream=rebuilt(row.stream, "stream"), learner=rebuilt(row.learner, "learner"), metrics=metrics)
+
+
+def last_task(record: Record, wanted: int) -> int:
+    """The last evaluation up to the task wanted or, if there is none, the first."""
+    evaluated = sorted(record.row.schedule.up_to(record.tasks) | {record.tasks})
+    return max((t for t in evaluated if t <= wanted), default=evaluated[0])
+
+
+def agreement(record: Record, rerun: Advance, tolerance: float) -> Agreement:
+    theirs = record.environments
+    is_exact = bool(theirs) and all(
+        rerun.environment.get(key) == value for each in theirs for key, value in each.items()
+    )
+    pairs, faults, largest = list(_pairs(record, rerun)), [], 0.0
+    for place, unit, recorded, found in pairs:
+        if recorded is None or found is None:
+            faults.append(f"{place} has a value only in the {'rerun' if recorded is None else 'record'}")
+            continue
+        difference = _difference(recorded, found, unit)
+        largest = max(largest, difference)
+        if difference > (0 if is_exact else tolerance):
+            rule = "on the same hardware and versions" if is_exact else f"beyond the tolerance of {tolerance:g}"
+            faults.append(f"{place} is {recorded!r} in the record and {found!r} in the rerun, {rule}")
+    return Agreement(len(pairs), is_exact, largest, next(iter(faults), None))
+
+
+def _difference(recorded: float, found: float, unit: str) -> float:
+    """An error or a rank has no natural scale, and at the default tolerance may be a tenth out."""
+    if unit == ACCURACY or recorded == found:
+        return abs(found - recorded)
+    return abs(found - recorded) / max(abs(found), abs(recorded)) / _SHARES_IN_A_TOLERANCE
+
+
+def _from_settings(component: Component, kind: Kind, catalog: Catalog) -> Component:
+    subject = f"{kind} {component.use!r}"
+    if component.use not in catalog.names(kind):
+        raise CannotRerun(f"{subject} is not installed. Read {component.plugin or 'its code'}, then pass --plugin")
+    if component.files or component.split_off:
+        raise CannotRerun(f"{subject} reads data that only its suite can name. Pass --suite")
+    try:
+        registration = catalog.find(kind, component.use)
+        if registration.code_version != component.version:
+            raise InputError(f"it is at version {registration.code_version} here, not {component.version}")
+        found = resolve(registration, {name: component.settings[name] for name in component.passed}, {})
+    except Exception as error:
+        raise CannotRerun(f"{subject}: {error if isinstance(error, ValueError) else one_line(error)}") from error
+    if found.identity != component.identity:
+        raise Misdescribed(f"the settings that it shows for {subject} are not those that it ran")
+    return found
+
+
+def _pairs(record: Record, rerun: Advance) -> Iterator[tuple[str, str, float | None, float | None]]:
+    def points(measured: Measurements | None) -> dict[tuple[str, int, int], float]:
+        series = measured.up_to(rerun.tasks).series if measured else {}
+        return {(key, *place): value for key in series for place, value in series[key].points().items()}
+
+    names = {metric.identity: name for name, metric in record.row.metrics.items()} | {REPORT: REPORT}
+    for identity, name in names.items():
+        recorded, found = points(record.measurements.get(identity)), points(rerun.measurements.get(identity))
+        unit = record.measurements[identity].unit if identity in record.measurements else ""
+        for place in sorted(recorded.keys() | found.keys(), key=lambda place: place[1:]):
+            key, t, _ = place
+            # A run that was stopped between evaluations has one more there.
+            if place in found or record.row.schedule.includes(t) or t == rerun.tasks:
+                yield f"{series_name(name, key)} at task {t}", unit, recorded.get(place), found.get(place)

@@ -1,0 +1,35 @@
+# Query-only attention with one choice changed at a time: the support size, the label as an input, and its own query.
+# The rows called `paper` are query-only-v2 and SCR's query-only from paper.yaml. docs/claims.md has the results.
+name: ablations
+seeds: [20, 30, 40]
+benchmarks:
+  - name: permuted-mnist
+    stream: {use: permuted-mnist, tasks: 500, size: 7, train_size: 58000, test_size: 2000, batch_size: 400}
+    evaluate: {every: 100, also: [10, 50, 460, 470, 480, 490]}
+    metrics: [forward]
+    from_paper: [paper]
+    learners:
+      - &mnist
+        name: paper
+        use: query-only
+        support: 200
+        hidden: [100, 100, 100, 100, 100, 100, 100, 100, 100]
+        label_input: true
+        softmax: false
+        lr: 1e-4
+      - {<<: *mnist, name: support-50, support: 50}
+      - {<<: *mnist, name: support-400, support: 400}
+      - {<<: *mnist, name: without-label, label_input: false}
+      - {<<: *mnist, name: query-in-support, query_in_support: true}
+
+  - name: scr
+    stream: {use: slowly-changing-regression, tasks: 200, flip: one, train_size: 10000, test_size: 1000, batch_size: 1}
+    evaluate: {every: 2}
+    metrics: [forward]
+    from_paper: [paper]
+    learners:
+      - &scr {name: paper, use: query-only, support: 100, hidden: [20], label_input: false, softmax: true, lr: 1e-4}
+      - {<<: *scr, name: support-25, support: 25}
+      - {<<: *scr, name: support-200, support: 200}
+      - {<<: *scr, name: with-label, label_input: true}
+      - {<<: *scr, name: query-in-support, query_in_support: true}

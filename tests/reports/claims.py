@@ -1,0 +1,229 @@
+"""The tables of docs/claims.md. The paper's values were read from its figures, and are good to about a point."""
+
+from cl_bench.board.numbers import listed_seeds
+from cl_bench.board.scoring import Cell, paired_difference
+from reports.scores import advantage, published, table
+
+MNIST, SCR = "permuted-mnist", "scr"
+FINAL = {  # Each row's forward and backward score at the end of the paper's run.
+    MNIST: {
+        "query-only-v1": ("86.5%", "86.5%"),
+        "query-only-v2": ("79.5%", "80%"),
+        "attention": ("79.5%", "80%"),
+        "maml": ("78%", "90%"),
+        "cbp": ("81.5%", "36%"),
+        "bp": ("69%", "34%"),
+    },
+    SCR: {
+        "query-only": ("0.04", "0.06"),
+        "attention": ("0.05", "0.2"),
+        "maml": ("0.65", "0.6"),
+        "cbp": ("0.5", "3.4"),
+        "bp": ("0.6", "3"),
+    },
+}
+BACKPROPS_FALL = {MNIST: "83% to 69%", SCR: "0.3 to 0.6"}
+CHAMPION = {MNIST: "query-only-v1", SCR: "query-only"}
+NEIGHBOURS = {MNIST: {"query-only-v1": "knn-1000", "query-only-v2": "knn-200"}, SCR: {"query-only": "knn"}}
+CONVERGED = {MNIST: (0.7, 1), SCR: (0.1, 10)}  # A score that the paper's curves all pass, over so many evaluations.
+LEVEL = 0.25  # A rank is level if it changes by less than this share.
+MAML_TASKS = 100  # On Permuted MNIST, in the paper and here.
+
+
+def verdict(scores, rows, advantages):
+    """A claim of several parts holds if each does, and fails if any is found against."""
+    if not scores.is_whole(*(row for row in rows if (scores.name, row) != (MNIST, "maml"))):
+        return "too short to say"
+    if "maml" in rows and scores.horizon("maml") < MAML_TASKS:
+        return "too short to say"
+    return "does not hold" if -1 in advantages else "not separated" if 0 in advantages else "holds"
+
+
+def benchmarks():
+    return published()["paper"].values()
+
+
+def extent():
+    rows = [
+        [
+            suite,
+            scores.name,
+            listed_seeds(scores.seeds),
+            f"{reach:,} of {scores.full_length(names[0]):,}",
+            ", ".join(names),
+        ]
+        for suite in ("paper", "paper-released-code", "ablations")
+        for scores in published().get(suite, {}).values()
+        for reach in sorted({scores.horizon(row) for row in scores.rows}, reverse=True)
+        if (names := [row for row in scores.rows if scores.horizon(row) == reach])
+    ]
+    return table(["suite", "benchmark", "seeds", "tasks", "rows"], rows, text_columns=5)
+
+
+def best_scores():
+    blocks = []
+    for scores in benchmarks():
+        champion, rows, verdicts = CHAMPION[scores.name], {row: [row] for row in FINAL[scores.name]}, []
+        for index, metric in enumerate(("forward", "backward")):
+            best, cells = scores.late(champion, metric), {row: scores.late(row, metric) for row in rows}
+            for row, cell in cells.items():
+                gap = scores.gap(best, cell, metric) if row != champion else ""
+                rows[row] += [FINAL[scores.name][row][index], scores.shown(cell, metric), gap]
+            rivals = [advantage(best, cells[row], scores.sign(metric)) for row in rows if "query-only" not in row]
+            verdicts.append(f"{metric}: **{verdict(scores, list(rows), rivals)}**")
+        header = [
+            text for metric in ("forward", "backward") for text in (f"{metric}, paper", "ours", f"{champion} less this")
+        ]
+        blocks += [table([scores.name, *header], rows.values()), f"On {scores.name}, {'; '.join(verdicts)}."]
+    return "\n\n".join(blocks)
+
+
+def convergence():
+    rows = []
+    for scores in benchmarks():
+        level, span = CONVERGED[scores.name]
+        names = CHAMPION[scores.name], "attention"
+        cells = [scores.tasks_to_reach(row, "forward", level, span) for row in names]
+        shown = [
+            ", ".join(f"{t:,}" if t <= scores.horizon(row) else "never" for t in cell.scores)
+            for row, cell in zip(names, cells, strict=True)
+        ]
+        outcome = verdict(scores, names, [advantage(*cells, sign=-1)])
+        rows.append([scores.name, scores.level(level, "forward"), *shown, scores.gap(*cells, None), outcome])
+    header = ["benchmark", "forward score", "query-only, by seed", "attention, by seed", "difference", "verdict"]
+    return table(header, rows, text_last=True)
+
+
+def plasticity():
+    rows = []
+    for scores in benchmarks():
+        sign, changes = scores.sign("forward"), [scores.change(row, "forward") for row in ("cbp", "bp")]
+        falls = advantage(scores.early("bp", "forward"), scores.late("bp", "forward"), sign)
+        less = verdict(scores, ["bp", "cbp"], [advantage(*changes, sign)])
+        rows += [
+            [
+                scores.name,
+                "bp falls",
+                BACKPROPS_FALL[scores.name],
+                *scores.early_and_late("bp", "forward"),
+                verdict(scores, ["bp"], [falls]),
+            ],
+            [
+                scores.name,
+                "cbp falls less",
+                f"ends at {FINAL[scores.name]['cbp'][0]}",
+                *scores.early_and_late("cbp", "forward"),
+                less,
+            ],
+        ]
+    return table(["benchmark", "claim", "paper", "early", "late", "change", "verdict"], rows, 2, text_last=True)
+
+
+def stays_level(early, late):
+    interval = paired_difference(
+        Cell(tuple(b / a for a, b in zip(early.scores, late.scores, strict=True))), Cell((1.0,) * len(late.scores))
+    ).interval
+    low, high = interval or (-1, 1)
+    return 1 if low > -LEVEL and high < LEVEL else -1 if high < -LEVEL or low > LEVEL else 0
+
+
+def effective_rank():
+    rows = []
+    for scores in benchmarks():
+        for row in FINAL[scores.name]:
+            early, late = scores.early(row, "effective-rank"), scores.late(row, "effective-rank")
+            claim, outcome = (
+                ("falls", advantage(early, late)) if row == "bp" else ("is level", stays_level(early, late))
+            )
+            cells = scores.early_and_late(row, "effective-rank")
+            rows.append([scores.name, f"{row} {claim}", *cells, verdict(scores, [row], [outcome])])
+    return table(["benchmark", "claim", "early", "late", "change", "verdict"], rows, 2, text_last=True)
+
+
+def maml():
+    rows = []
+    for scores in benchmarks():
+        first_tasks = [t for t in scores.evaluated("maml", "forward") if t <= 10]
+        fast = [scores.over(row, "forward", first_tasks) for row in ("maml", "bp")]
+        kept = [scores.late(row, "backward") for row in ("maml", "bp")]
+        for claim, metric, cells in (
+            ("learns fast: forward to task 10", "forward", fast),
+            ("forgets little: backward", "backward", kept),
+        ):
+            paper = " against ".join(FINAL[scores.name][row][1] for row in ("maml", "bp")) if cells is kept else ""
+            outcome = verdict(scores, ["maml", "bp"], [advantage(*cells, scores.sign(metric))])
+            shown = [scores.shown(cell, metric) for cell in cells]
+            rows.append([scores.name, claim, paper, *shown, scores.gap(*cells, metric), outcome])
+    return table(["benchmark", "claim", "paper", "maml", "bp", "difference", "verdict"], rows, 2, text_last=True)
+
+
+def retention():
+    rows = [
+        [scores.name, row, *(scores.shown(cell, "backward") for cell in cells), scores.gap(*cells[::-1], "backward")]
+        for scores in benchmarks()
+        for row in scores.rows
+        if (cells := [scores.late(row, metric) for metric in ("backward", "retention")])
+    ]
+    return table(["benchmark", "row", "backward", "retention", "change with nothing lent"], rows, 2)
+
+
+def neighbours():
+    rows = [
+        [scores.name, row, metric, *(scores.shown(cell, metric) for cell in cells), scores.gap(*cells, metric)]
+        for scores in benchmarks()
+        for row, reference in NEIGHBOURS[scores.name].items()
+        for metric in ("forward", "backward")
+        if (cells := [scores.late(name, metric) for name in (row, reference)])
+    ]
+    return table(["benchmark", "row", "metric", "query-only", "nearest neighbours", "difference"], rows, 3)
+
+
+def ablations():
+    rows = [
+        [
+            scores.name,
+            row,
+            scores.shown(cell, "forward"),
+            scores.gap(cell, scores.late("paper", "forward"), "forward") * (row != "paper"),
+        ]
+        for scores in published().get("ablations", {}).values()
+        for row in scores.rows
+        if (cell := scores.late(row, "forward"))
+    ]
+    return (
+        table(["benchmark", "row", "forward", "less the paper's setting"], rows, 2)
+        if rows
+        else "No records are published."
+    )
+
+
+def released_code():
+    rows = [
+        [
+            name,
+            row,
+            *(
+                each.shown(each.late(row, metric), metric)
+                for metric in ("forward", "backward")
+                for each in (published()["paper"][name], scores)
+            ),
+        ]
+        for name, scores in published().get("paper-released-code", {}).items()
+        for row in scores.rows
+    ]
+    header = ["benchmark", "row", "forward, text", "forward, code", "backward, text", "backward, code"]
+    return table(header, rows, 2) if rows else "No records are published."
+
+
+TABLES = [
+    extent,
+    best_scores,
+    convergence,
+    plasticity,
+    effective_rank,
+    maml,
+    retention,
+    neighbours,
+    ablations,
+    released_code,
+]
