@@ -94,7 +94,7 @@ def _trials(source: Source, planned: PlannedRow, entry: LearnerEntry, settings: 
         metrics=_ranking_metric(source, planned),
         chosen="trial",
     )
-    trials = {}
+    trials: dict[str, Trial] = {}
     for setting in settings:
         learner = _learner(source, row, entry, setting)
         trial_row = shared.replace(name=f"{row.name} {in_words(setting)}", learner=learner)

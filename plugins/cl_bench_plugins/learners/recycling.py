@@ -1,5 +1,7 @@
 """What ReDo and Self-Normalized Resets have in common: making hidden units new."""
 
+import itertools
+
 import torch
 from torch import nn
 
@@ -33,8 +35,8 @@ class Recycling(UpdateRule):
         layers, weights = layers_of(self.net), self.shaped(self.theta)
         moments = [self.shaped(part.value) for part in self.direction.modules() if isinstance(part, Average)]
         for layer, bound, units in zip(layers, self.bounds, chosen, strict=False):
-            for values in (weights, *moments):
-                values[layer.weight][units] = values[layer.bias][units] = 0
+            for values, parameter in itertools.product((weights, *moments), layer.parameters()):
+                values[parameter][units] = 0
             rows = weights[layer.weight][units]
             weights[layer.weight][units] = rows.uniform_(-bound, bound, generator=self.generator)
             self.recycled += len(rows)

@@ -75,7 +75,7 @@ def resized(images: Any, size: int | None) -> np.ndarray:
     """From channels last, or none, to channels first. It resizes as torchvision's `Resize` does a PIL image."""
     images = np.asarray(images)
     if size and images.shape[1:3] != (size, size):
-        images = np.stack([Image.fromarray(i).resize((size, size), Image.Resampling.BILINEAR) for i in images])
+        images = np.array([Image.fromarray(i).resize((size, size), Image.Resampling.BILINEAR) for i in images])
     return np.ascontiguousarray(images[:, None] if images.ndim == 3 else images.transpose(0, 3, 1, 2))
 
 
