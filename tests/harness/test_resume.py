@@ -25,7 +25,7 @@ class Constant(cl_bench.Learner):
     def predict(self, x): return torch.full((len(x), 1), {value} + OFFSET)
 
 @cl_bench.hookimpl
-def clbench_learners(): return {{"constant": Constant}}
+def clbench_learners(): return {{"fixed": Constant}}
 """
 
 
@@ -146,8 +146,8 @@ def test_an_edited_plugin_alone_runs_again(trained, tmp_path):
     def constant(value, offset):
         (tmp_path / "mine.py").write_text(UNVERSIONED.format(value=value, parameter=""))
         (tmp_path / "helper.py").write_text(f"OFFSET = {offset}")
-        others = trained([A, "constant"], plugin=tmp_path / "mine.py", tasks=1)
-        return others, values(trained.results)["constant", 1, "forward", 1, 0]
+        others = trained([A, "fixed"], plugin=tmp_path / "mine.py", tasks=1)
+        return others, values(trained.results)["fixed", 1, "forward", 1, 0]
 
     assert constant(1, 0) == ([("a", 1, 1)], 201**2)
     assert constant(2, 0) == ([], 202**2)
@@ -161,8 +161,8 @@ def test_with_a_version_only_a_new_version_runs_again(tmp_path):
         )
         (tmp_path / "mine.py").write_text(source)
         (tmp_path / "helper.py").write_text("OFFSET = 0")
-        run_here(tmp_path, ["constant"], plugins=[tmp_path / "mine.py"])
-        return records(tmp_path / "out")["constant", 1].run
+        run_here(tmp_path, ["fixed"], plugins=[tmp_path / "mine.py"])
+        return records(tmp_path / "out")["fixed", 1].run
 
     assert identity("version = 1") == identity("version = 1", ", new: int = 3") != identity("version = 2")
 

@@ -85,7 +85,7 @@ def test_a_file_however_it_was_saved_gives_the_clean_files_plan(tmp_path, varian
         ("hidden: [8]", "hidden: 8", 12, "hidden must be a list, each a whole number > 0, not 8"),
         ("hidden: [8]", "hidden: [0]", 12, "each a whole number > 0"),
         ("hidden: [8]", "activation: rellu", 12, "Closest: 'relu'"),
-        ("hidden: [8]", "grid: {lr: [1]}", 12, "goes under 'params'"),
+        ("hidden: [8]", "grid: [1]", 12, "'grid' must be a mapping"),
         ("hidden: [8]", "params: {lr: 1}", 11, "given twice"),
         ("        lr: 0.0001", "        lr: fast", 11, 'lr must be a number >= 0, not "fast"'),
         ("        lr: 0.0001", "        lr: -1", 11, "a number >= 0"),
