@@ -15,10 +15,11 @@ from cl_bench.suite.options import Options
 from cl_bench.suite.plan import make_plan
 from cl_bench.tuning.command import tune_suite
 from cl_bench.verifying.inspection import gaps
-from reports import claims, field
+from reports import claims, field, readme
 from support import ROOT, run_here, values
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REPORTS = {"README.md": readme, "docs/claims.md": claims, "docs/field.md": field}
 PUBLISHED = sorted(path.parent for path in (ROOT / "leaderboard").glob("*/records"))
 
 
@@ -103,9 +104,9 @@ def test_the_command_reference_is_current():
     require_current(ROOT / "docs" / "commands.md", command_reference())
 
 
-@pytest.mark.parametrize("report", [claims, field], ids=["claims", "field"])
-def test_the_manuals_results_are_those_of_the_records(report):
-    path = ROOT / "docs" / f"{report.__name__.rpartition('.')[2]}.md"
+@pytest.mark.parametrize("page", REPORTS)
+def test_the_manuals_results_are_those_of_the_records(page):
+    path, report = ROOT / page, REPORTS[page]
     current = path.read_text("utf-8")
     for table in report.TABLES:
         opening = f"<!-- generated: {table.__name__} -->"
@@ -128,12 +129,3 @@ def test_the_published_records_are_whole_and_are_their_suites(folder):
 def test_the_manual_names_every_plugin():
     text, catalog = "".join(page.read_text("utf-8") for page in PAGES), Catalog()
     assert [name for kind in KINDS[:3] for name in catalog.names(kind) if f"`{name}`" not in text] == []
-
-
-def test_the_readmes_table_is_part_of_the_published_one():
-    def rows(path):
-        lines = path.read_text("utf-8").splitlines()
-        return [tuple(line.strip("| ").split(" | ")[:5]) for line in lines if re.match(r"\| \d", line)]
-
-    assert len(shown := rows(ROOT / "README.md")) >= 8
-    assert set(shown) <= set(rows(ROOT / "leaderboard" / "paper" / "leaderboard.md"))

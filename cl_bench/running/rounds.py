@@ -45,13 +45,14 @@ class Rounds:
         """Returns when every run is done or has failed. `on_round` gets the horizon of rounds that all have ended."""
         for run in self._jobs:
             self._enqueue(run)
-        shown, shown_at = self._ended_round(), time.monotonic()
+        shown, due = self._ended_round(), time.monotonic() + SECONDS_BETWEEN_BOARDS
         while self._waiting or self._running:
             self._dispatch()
-            if time.monotonic() - shown_at > SECONDS_BETWEEN_BOARDS and self._ended_round() > shown:
-                shown = self._ended_round()
+            if time.monotonic() > due and self._ended_round() > shown:
+                shown, started = self._ended_round(), time.monotonic()
                 on_round(shown)
-                shown_at = time.monotonic()
+                # A large board takes seconds to draw, and meanwhile no worker is given its next slice.
+                due = time.monotonic() + SECONDS_BETWEEN_BOARDS * max(1, time.monotonic() - started)
             try:
                 handle = self._events.get(timeout=1)
             except queue.Empty:
