@@ -70,12 +70,20 @@ def _installation() -> dict[str, str]:
     processor = _about_processor("model name") or platform.processor() or platform.machine()
     return {
         "python": platform.python_version(),
-        **{package: metadata.version(package) for package in _PACKAGES},
+        **{package: _version(package) for package in _PACKAGES},
         "system": f"{platform.system()} {platform.machine()}",
         "cpu_model": "/".join(filter(None, map(_about_processor, ("cpu family", "model")))),  # Clouds hide the name.
         "cpu": f"{processor} ({torch.backends.cpu.get_cpu_capability()})",
         "blas": ", ".join([f"torch: {torch_blas[1] if torch_blas else 'unknown'}", *blas]),
     }
+
+
+def _version(package: str) -> str:
+    """A package that is missing must fail only the runs that import it."""
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "not installed"
 
 
 def _about_processor(field: str) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cl_bench.running import environment
 from cl_bench.running.faults import BrokenContract
 from support import EVERY_ENGINE, records, run_here, values
 
@@ -87,3 +88,10 @@ def test_a_record_describes_its_run(tmp_path):
     assert min(record.train_seconds, record.evaluation_seconds) > 0
     assert 3 * 4 * 12_301 < record.state_bytes < 4 * 4 * 12_301  # The weights and Adam's two moments.
     assert [(m.role, m.better) for m in record.measurements.values()] == [("score", "lower")]
+
+
+def test_a_missing_package_that_a_run_does_not_use_is_only_noted(tmp_path, monkeypatch):
+    monkeypatch.setattr(environment, "_PACKAGES", ("torch", "an-absent-package"))
+    monkeypatch.setattr(environment, "_installation", environment._installation.__wrapped__)
+    assert not run_here(tmp_path, ["noisy"]).failures
+    assert records(tmp_path / "out")["noisy", 1].environments[0]["an-absent-package"] == "not installed"
