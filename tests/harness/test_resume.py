@@ -289,3 +289,14 @@ def test_the_fixture_of_format_1_opens_and_resumes(tmp_path, capsys):
     assert (continued.steps, continued.own.random()) == (unbroken.steps, unbroken.own.random())
     assert continued.schedule.get_last_lr() == unbroken.schedule.get_last_lr()
     torch.testing.assert_close(continued.net[-1].weight, unbroken.net[-1].weight, rtol=0, atol=1e-3)
+
+
+def test_batch_statistics_saved_in_format_1_give_the_score_that_was_recorded(tmp_path):
+    out = shutil.copytree(FIXTURES / "format-1" / "results", tmp_path / "out")
+    (forward,) = (found for found in records(out)["noisy", 1].measurements.values() if found.name == "forward")
+    learner = cl_bench.load(out, "b", "noisy", 1, plugin=TOYS)
+    learner.net.eval()
+    stream = SlowlyChangingRegression(1, train_size=20, test_size=10, batch_size=5)
+    with torch.no_grad():
+        score = stream.problem.score(learner.predict(stream.task(2).test_x), stream.task(2).test_y)
+    assert score == pytest.approx(forward.series[""].values[-1], rel=1e-5)
