@@ -32,7 +32,7 @@ def lay_out(board: Board, table: Table, plus_minus: str = "±") -> Layout:
     header = [*_LEADING, *(column.name for column in board.columns), "training time", "stored", "settings", "note"]
     rows = [_row(line, board.columns, plus_minus)[shown] for line in table.lines]
     return Layout(
-        title=board.benchmark if table is board.tables[0] else f"{board.benchmark}, as far as every learner has run",
+        title=f"{board.benchmark}, {table.scope}" if table.scope else board.benchmark,
         subtitle=_subtitle(board, table),
         header=header[shown],
         rows=[[text for text, _ in row] for row in rows],

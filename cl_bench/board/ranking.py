@@ -42,6 +42,7 @@ class Table:
     seeds: list[int]
     lines: list[Line]
     notes: list[str] = field(default_factory=list)
+    scope: str = ""  # What sets it apart from its board's first table.
 
     def includes(self, line: Line) -> bool:
         """Whether the line was scored at this horizon on these seeds, as opposed to listed below."""
@@ -60,13 +61,19 @@ class Board:
 
 
 def rank(
-    collection: Collection, limits: Mapping[str, int | None] | int | None = None, seeds: Sequence[int] | None = None
+    collection: Collection,
+    limits: Mapping[str, int | None] | int | None = None,
+    seeds: Sequence[int] | None = None,
+    milestones: bool = False,
 ) -> list[Board]:
-    """`limits` is the horizon asked for, by benchmark or for all. Without them, the records decide."""
+    """`limits` is the horizon asked for, by benchmark or for all. Without them, the records decide.
+
+    `milestones` adds a table wherever a row ends between a board's two horizons.
+    """
     return [
         _Ranking(
             title, entrants, limits.get(entrants[0].row.benchmark) if isinstance(limits, Mapping) else limits, seeds
-        ).board()
+        ).board(milestones)
         for title, entrants in benchmarks(collection)
     ]
 
@@ -144,7 +151,7 @@ class _Ranking:
         sets = Counter(tuple(entrant.started_seeds) for entrant in entrants)
         self.seeds = sorted(seeds or max(sets, key=lambda found: (len(found), sets[found])) or entrants[0].records)
 
-    def board(self) -> Board:
+    def board(self, milestones: bool = False) -> Board:
         healthy = [entrant for entrant in self.entrants if not entrant.failure(self.seeds, self.limit)]
         sound = [entrant for entrant in healthy if self._evaluated(entrant, self._seeds_of(entrant))]
         full = [entrant for entrant in sound if self._seeds_of(entrant) == self.seeds]
@@ -157,11 +164,29 @@ class _Ranking:
         }
         if shared and len(sound) > 1 and not on_first.issuperset(sound):
             common = min(entrant.reach(shared) for entrant in sound)
-            second = self._table(sound, shared, min(common, self.limit or common), None)
-            second.lines = [line for line in second.lines if line.rank]
+            second = self._ranked_only(sound, shared, min(common, self.limit or common))
+            second.scope = "as far as every learner has run"
             if second.lines:
                 tables.append(second)
+        if milestones:
+            tables[1:1] = self._milestones(full, tables)
         return Board(self.title, self.columns, self.ranked_on, self.entrants, tables)
+
+    def _milestones(self, full: list[Entrant], tables: list[Table]) -> list[Table]:
+        shown = {table.horizon for table in tables if table.seeds == self.seeds}
+        milestones = []
+        for reach in sorted({entrant.reach(self.seeds) for entrant in full}, reverse=True):
+            table = self._ranked_only(full, self.seeds, reach)
+            if len(table.lines) > 1 and table.horizon not in shown:
+                table.scope = f"those that reached task {table.horizon}"
+                shown.add(table.horizon)
+                milestones.append(table)
+        return milestones
+
+    def _ranked_only(self, eligible: list[Entrant], seeds: list[int], reached: int) -> Table:
+        table = self._table(eligible, seeds, reached, None)
+        table.lines = [line for line in table.lines if line.rank]
+        return table
 
     def _seeds_of(self, entrant: Entrant) -> list[int]:
         return [seed for seed in self.seeds if seed in entrant.started_seeds]

@@ -34,7 +34,7 @@ def read_site(root: Path) -> Site:
     if not suites:
         raise InputError(f"{root} holds no published records. Give the results folders to publish, or another --to.")
     order = sorted(suites, key=lambda name: -sum(record.train_seconds for record in suites[name]))
-    return {name: rank(Collection(suites[name])) for name in order}
+    return {name: rank(Collection(suites[name]), milestones=True) for name in order}
 
 
 def text_files(site: Site) -> dict[str, str]:

@@ -45,6 +45,20 @@ def test_the_front_page_does_not_count_shorter_rows_as_beaten(tmp_path):
     assert "| b | 1 of 2 | 20 | 1 | score | long |" in (tmp_path / "site" / "README.md").read_text("utf-8")
 
 
+def test_rows_that_run_ahead_take_no_ranking_from_the_others(tmp_path):
+    ends = {"long": (0.2, 30), "middling": (0.5, 20), "short": (0.9, 10)}
+    write(tmp_path / "results", [r for name, (score, tasks) in ends.items() for r in runs(name, score, tasks=tasks)])
+    invoke("publish", tmp_path / "results", "--to", tmp_path / "site")
+    ((board,),) = site.read_site(tmp_path / "site").values()
+    assert [(table.horizon, [line.entrant.name for line in table.lines if line.rank]) for table in board.tables] == [
+        (30, ["long"]),
+        (20, ["middling", "long"]),
+        (10, ["short", "middling", "long"]),
+    ]
+    assert "#### b, those that reached task 20" in (tmp_path / "site" / "README.md").read_text("utf-8")
+    assert "<h4>Those that reached task 20</h4>" in (tmp_path / "site" / "index.html").read_text("utf-8")
+
+
 def test_suites_stay_apart_and_publishing_again_changes_no_byte(tmp_path):
     for suite, score in (("one", 0.25), ("Two words", 0.75)):  # The same run under the same names, and they disagree.
         write(tmp_path / "results" / suite, runs("a", score, row={"suite": suite}, train_seconds=score))
