@@ -5,6 +5,7 @@ from cl_bench.board.scoring import Cell, paired_difference
 from reports.scores import advantage, published, table
 
 MNIST, SCR = "permuted-mnist", "scr"
+RELEASED_CODE = "paper-released-code"
 FINAL = {  # Each row's forward and backward score at the end of the paper's run.
     MNIST: {
         "query-only-v1": ("86.5%", "86.5%"),
@@ -38,13 +39,18 @@ def verdict(is_settled, advantages):
     return "does not hold" if -1 in advantages else "not separated" if 0 in advantages else "holds"
 
 
-def benchmarks():
-    return published()["paper"].values()
+def benchmarks(suite="paper"):
+    return published()[suite].values()
 
 
 def evenly(suite):
     """A suite's benchmarks, for tables that compare all their rows."""
-    return [scores.together(*scores.rows) for scores in published().get(suite, {}).values()]
+    return [scores.together(*scores.rows) for scores in benchmarks(suite)]
+
+
+def having_query_only(found):
+    """The released code's Permuted MNIST is run for BP and CBP only."""
+    return [scores for scores in found if CHAMPION[scores.name] in scores.rows]
 
 
 def extent():
@@ -56,17 +62,17 @@ def extent():
             f"{reach:,} of {scores.full_length(names[0]):,}",
             ", ".join(names),
         ]
-        for suite in ("paper", "paper-released-code", "ablations")
-        for scores in published().get(suite, {}).values()
+        for suite in ("paper", RELEASED_CODE, "ablations")
+        for scores in benchmarks(suite)
         for reach in sorted({scores.horizon(row) for row in scores.rows}, reverse=True)
         if (names := [row for row in scores.rows if scores.horizon(row) == reach])
     ]
     return table(["suite", "benchmark", "seeds", "tasks", "rows"], rows, text_columns=5)
 
 
-def best_scores():
+def best_scores(suite="paper"):
     blocks = []
-    for scores in evenly("paper"):
+    for scores in having_query_only(evenly(suite)):
         champion, rows, verdicts = CHAMPION[scores.name], {row: [row] for row in FINAL[scores.name]}, []
         for index, metric in enumerate(("forward", "backward")):
             best, cells = scores.late(champion, metric), {row: scores.late(row, metric) for row in rows}
@@ -89,9 +95,9 @@ def midway():
     return table([MNIST, f"paper, task {MIDWAY_TASK:,}", f"ours, task {min(map(scores.horizon, MIDWAY)):,}"], rows)
 
 
-def convergence():
+def convergence(suite="paper"):
     rows = []
-    for whole in benchmarks():
+    for whole in having_query_only(benchmarks(suite)):
         level, span = CONVERGED[whole.name]
         names = CHAMPION[whole.name], "attention"
         scores = whole.together(*names)
@@ -108,9 +114,9 @@ def convergence():
     return table(header, rows, text_last=True)
 
 
-def plasticity():
+def plasticity(suite="paper"):
     rows = []
-    for scores in (whole.together("bp", "cbp") for whole in benchmarks()):
+    for scores in (whole.together("bp", "cbp") for whole in benchmarks(suite)):
         sign, changes = scores.sign("forward"), [scores.change(row, "forward") for row in ("cbp", "bp")]
         falls = advantage(scores.early("bp", "forward"), scores.late("bp", "forward"), sign)
         less = verdict(scores.is_whole("bp", "cbp"), [advantage(*changes, sign)])
@@ -204,16 +210,12 @@ def ablations():
         for row in scores.rows
         if (cell := scores.late(row, "forward"))
     ]
-    return (
-        table(["benchmark", "row", "forward", "less the paper's setting"], rows, 2)
-        if rows
-        else "No records are published."
-    )
+    return table(["benchmark", "row", "forward", "less the paper's setting"], rows, 2)
 
 
 def released_code():
     rows = []
-    for name, code in published().get("paper-released-code", {}).items():
+    for name, code in published()[RELEASED_CODE].items():
         text = published()["paper"][name]
         for row in code.rows:
             task = min(text.horizon(row), code.horizon(row))
@@ -221,7 +223,11 @@ def released_code():
             cells = [each.shown(each.late(row, metric), metric) for metric in ("forward", "backward") for each in both]
             rows.append([name, row, f"{task:,}", *cells])
     header = ["benchmark", "row", "task", "forward, text", "forward, code", "backward, text", "backward, code"]
-    return table(header, rows, 2) if rows else "No records are published."
+    return table(header, rows, 2)
+
+
+def released_code_claims():
+    return "\n\n".join(claim(RELEASED_CODE) for claim in (best_scores, convergence, plasticity))
 
 
 TABLES = [
@@ -236,4 +242,5 @@ TABLES = [
     neighbours,
     ablations,
     released_code,
+    released_code_claims,
 ]
