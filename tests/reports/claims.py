@@ -116,17 +116,18 @@ def convergence(suite="paper"):
 
 def plasticity(suite="paper"):
     rows = []
-    for scores in (whole.together("bp", "cbp") for whole in benchmarks(suite)):
+    for alone in benchmarks(suite):
+        scores = alone.together("bp", "cbp")
         sign, changes = scores.sign("forward"), [scores.change(row, "forward") for row in ("cbp", "bp")]
-        falls = advantage(scores.early("bp", "forward"), scores.late("bp", "forward"), sign)
+        falls = advantage(alone.early("bp", "forward"), alone.late("bp", "forward"), sign)
         less = verdict(scores.is_whole("bp", "cbp"), [advantage(*changes, sign)])
         rows += [
             [
                 scores.name,
                 "bp falls",
                 BACKPROPS_FALL[scores.name],
-                *scores.early_and_late("bp", "forward"),
-                verdict(scores.is_whole("bp"), [falls]),
+                *alone.early_and_late("bp", "forward"),
+                verdict(alone.is_whole("bp"), [falls]),
             ],
             [
                 scores.name,
