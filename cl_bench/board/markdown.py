@@ -24,7 +24,7 @@ def table_blocks(board: Board, level: int) -> list[str]:
     for table in board.tables:
         layout = lay_out(board, table)
         blocks += [
-            f"{'#' * (level if table is board.tables[0] else level + 1)} {escaped(layout.title)}",
+            f"{'#' * (level + 1 if table.scope else level)} {escaped(layout.title)}",
             escaped(layout.subtitle),
             pipe_table(layout.header, layout.rows, layout.is_text),
             *map(escaped, layout.notes),

@@ -51,7 +51,7 @@ class Table:
 
 @dataclass
 class Board:
-    """One benchmark's tables: at the longest horizon and then, if some fell short, at the one that all reached."""
+    """One benchmark's tables, from the longest horizon through any milestones to the one that all reached."""
 
     benchmark: str
     columns: list[Column]
@@ -175,7 +175,7 @@ class _Ranking:
     def _milestones(self, full: list[Entrant], tables: list[Table]) -> list[Table]:
         shown = {table.horizon for table in tables if table.seeds == self.seeds}
         milestones = []
-        for reach in sorted({entrant.reach(self.seeds) for entrant in full}, reverse=True):
+        for reach in sorted({entrant.reach(self.seeds) for entrant in full} - shown, reverse=True):
             table = self._ranked_only(full, self.seeds, reach)
             if len(table.lines) > 1 and table.horizon not in shown:
                 table.scope = f"those that reached task {table.horizon}"
