@@ -3,6 +3,7 @@
 import pytest
 
 from cl_bench.board.scoring import Cell
+from made_records import board_of, record, runs
 from reports.claims import stays_level, verdict
 from reports.scores import Scores, advantage, published
 
@@ -39,3 +40,16 @@ def test_only_an_unfinished_row_cuts_a_comparison_short():
     cut = Scores(scores.board, {"bp": 1000, "maml": 1000}).together("bp", "maml")
     assert cut.late("bp", "forward") == scores.over("bp", "forward", [100])
     assert not cut.is_whole("bp")
+
+
+def test_a_row_whose_seeds_end_apart_is_listed_at_each_end():
+    records = [
+        *runs("even", 0.5, 0.6, tasks=10),
+        record("uneven", 1, 0.5, tasks=20),
+        record("uneven", 2, 0.5, tasks=10),
+    ]
+    assert list(Scores(board_of(records), {"even": 20, "uneven": 20}).extents().items()) == [
+        ((20, 20, (1,)), ["uneven"]),
+        ((10, 20, (1, 2)), ["even"]),
+        ((10, 20, (2,)), ["uneven"]),
+    ]

@@ -55,17 +55,10 @@ def having_query_only(found):
 
 def extent():
     rows = [
-        [
-            suite,
-            scores.name,
-            listed_seeds(scores.seeds),
-            f"{reach:,} of {scores.full_length(names[0]):,}",
-            ", ".join(names),
-        ]
+        [suite, scores.name, listed_seeds(seeds), f"{reach:,} of {full_length:,}", ", ".join(names)]
         for suite in ("paper", RELEASED_CODE, "ablations")
         for scores in benchmarks(suite)
-        for reach in sorted({scores.horizon(row) for row in scores.rows}, reverse=True)
-        if (names := [row for row in scores.rows if scores.horizon(row) == reach])
+        for (reach, full_length, seeds), names in scores.extents().items()
     ]
     return table(["suite", "benchmark", "seeds", "tasks", "rows"], rows, text_columns=5)
 

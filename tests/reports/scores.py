@@ -43,6 +43,15 @@ class Scores:
     def horizon(self, row):
         return min(self.rows[row].reach(self.seeds), self.limit)
 
+    def extents(self):
+        """The rows by (task reached, full length, seeds), furthest first. A row's seeds may end at different tasks."""
+        found = defaultdict(list)
+        for row, entrant in self.rows.items():
+            reaches = {seed: entrant.reach([seed]) for seed in self.seeds}
+            for reach in set(reaches.values()):
+                found[reach, self.full_length(row), tuple(s for s in reaches if reaches[s] == reach)].append(row)
+        return dict(sorted(found.items(), key=lambda item: -item[0][0]))
+
     def is_whole(self, *rows):
         """Whether these rows have run as far as their suite asks."""
         return all(self.has_settled(self.full_length(row), row) for row in rows)
