@@ -182,14 +182,15 @@ def retention():
 
 
 def neighbours():
-    rows = [
-        [scores.name, row, metric, *(scores.shown(cell, metric) for cell in cells), scores.gap(*cells, metric)]
-        for scores in evenly("paper")
-        for row, reference in NEIGHBOURS[scores.name].items()
-        for metric in ("forward", "backward")
-        if (cells := [scores.late(name, metric) for name in (row, reference)])
-    ]
-    return table(["benchmark", "row", "metric", "query-only", "nearest neighbours", "difference"], rows, 3)
+    rows = []
+    for whole in benchmarks():
+        for row, reference in NEIGHBOURS[whole.name].items():
+            scores = whole.together(row, reference)
+            for metric in ("forward", "backward"):
+                cells = [scores.late(name, metric) for name in (row, reference)]
+                shown = [scores.shown(cell, metric) for cell in cells]
+                rows.append([scores.name, row, metric, f"{scores.horizon(row):,}", *shown, scores.gap(*cells, metric)])
+    return table(["benchmark", "row", "metric", "task", "query-only", "nearest neighbours", "difference"], rows, 3)
 
 
 def ablations():
