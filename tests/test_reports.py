@@ -3,8 +3,8 @@
 import pytest
 
 from cl_bench.board.scoring import Cell
-from made_records import board_of, record, runs
-from reports.claims import stays_level, verdict
+from made_records import board_of, component, record, runs
+from reports.claims import race_with_attention, stays_level, verdict
 from reports.scores import Scores, advantage, published
 
 
@@ -53,3 +53,22 @@ def test_a_row_whose_seeds_end_apart_is_listed_at_each_end():
         ((10, 20, (1, 2)), ["even"]),
         ((10, 20, (2,)), ["uneven"]),
     ]
+
+
+def reaching(name, firsts, tasks):
+    """Runs on Permuted MNIST whose forward score jumps from 10% to 90%, at each seed's own task."""
+    row = {"benchmark": "permuted-mnist", "metrics": {"forward": component("m")}}
+    for seed, first in enumerate(firsts, start=1):
+        made = record(name, seed, lambda t, first=first: 0.9 if t >= first else 0.1, tasks=tasks, row=row)
+        yield made.replace(measurements={"m": made.measurements["m"].replace(name="forward")})
+
+
+@pytest.mark.parametrize(
+    ("attention_has_run", "counts", "outcome"),
+    [(31, "30, 31, not yet", "too short to say"), (35, "30, 31, 33", "holds")],
+)
+def test_a_race_is_settled_once_every_run_has_reached_the_score(attention_has_run, counts, outcome):
+    records = [*reaching("short", (2, 3, 4), tasks=10), *reaching("attention", (30, 31, 33), attention_has_run)]
+    scores = Scores(board_of(records), {"short": 40, "attention": 40})
+    *_, ours, attentions, _, found = race_with_attention(scores, "short")
+    assert (ours, attentions, found) == ("2, 3, 4", counts, outcome)

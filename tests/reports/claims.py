@@ -83,28 +83,41 @@ def best_scores(suite="paper"):
 
 
 def midway():
-    scores = published()["paper"][MNIST].up_to(MIDWAY_TASK).together(*MIDWAY)
-    rows = [[row, paper, scores.shown(scores.late(row, "forward"), "forward")] for row, paper in MIDWAY.items()]
-    return table([MNIST, f"paper, task {MIDWAY_TASK:,}", f"ours, task {min(map(scores.horizon, MIDWAY)):,}"], rows)
+    scores, rows = published()["paper"][MNIST], []
+    end = scores.full_length(CHAMPION[MNIST])
+    for row, paper in MIDWAY.items():
+        ours = [
+            scores.shown(scores.up_to(task).late(row, "forward"), "forward")
+            if scores.horizon(row) >= task
+            else "not yet"
+            for task in (MIDWAY_TASK, end)
+        ]
+        rows.append([row, paper, ours[0], FINAL[MNIST][row][0], ours[1]])
+    header = [text for task in (MIDWAY_TASK, end) for text in (f"paper, task {task:,}", "ours")]
+    return table([MNIST, *header], rows)
 
 
 def convergence(suite="paper"):
-    rows = []
-    for whole in having_query_only(benchmarks(suite)):
-        level, span = CONVERGED[whole.name]
-        names = CHAMPION[whole.name], "attention"
-        scores = whole.together(*names)
-        unreached = "never" if scores.is_whole(*names) else "not yet"
-        cells = [scores.tasks_to_reach(row, "forward", level, span) for row in names]
-        shown = [
-            ", ".join(f"{t:,}" if t <= scores.horizon(row) else unreached for t in cell.scores)
-            for row, cell in zip(names, cells, strict=True)
-        ]
-        all_reached = scores.has_settled(max(t for cell in cells for t in cell.scores), *names)
-        outcome = verdict(all_reached or scores.is_whole(*names), [advantage(*cells, sign=-1)])
-        rows.append([scores.name, scores.level(level, "forward"), *shown, scores.gap(*cells, None), outcome])
-    header = ["benchmark", "forward score", "query-only, by seed", "attention, by seed", "difference", "verdict"]
-    return table(header, rows, text_last=True)
+    rows = [
+        race_with_attention(scores, version)
+        for scores in having_query_only(benchmarks(suite))
+        for version in NEIGHBOURS[scores.name]
+    ]
+    header = ["benchmark", "row", "forward score", "query-only, by seed", "attention, by seed", "difference", "verdict"]
+    return table(header, rows, 2, text_last=True)
+
+
+def race_with_attention(scores, version):
+    """The rows need not have run equally far: a count is final once its run reaches the score, or ends."""
+    level, span = CONVERGED[scores.name]
+    cells = {row: scores.tasks_to_reach(row, "forward", level, span) for row in (version, "attention")}
+    shown, is_settled = [], True
+    for row, cell in cells.items():
+        unreached = "never" if scores.is_whole(row) else "not yet"
+        shown.append(", ".join(f"{t:,}" if t <= scores.horizon(row) else unreached for t in cell.scores))
+        is_settled &= scores.has_settled(max(cell.scores), row) or scores.is_whole(row)
+    gap, outcome = scores.gap(*cells.values(), None), verdict(is_settled, [advantage(*cells.values(), sign=-1)])
+    return [scores.name, version, scores.level(level, "forward"), *shown, gap, outcome]
 
 
 def plasticity(suite="paper"):
@@ -172,13 +185,13 @@ def maml():
 
 
 def retention():
-    rows = [
-        [scores.name, row, *(scores.shown(cell, "backward") for cell in cells), scores.gap(*cells[::-1], "backward")]
-        for scores in evenly("paper")
-        for row in scores.rows
-        if (cells := [scores.late(row, metric) for metric in ("backward", "retention")])
-    ]
-    return table(["benchmark", "row", "backward", "retention", "change with nothing lent"], rows, 2)
+    rows = []
+    for scores in benchmarks():
+        for row in scores.rows:
+            lent, own = (scores.late(row, metric) for metric in ("backward", "retention"))
+            shown = [scores.shown(lent, "backward"), scores.shown(own, "backward"), scores.gap(own, lent, "backward")]
+            rows.append([scores.name, row, f"{scores.horizon(row):,}", *shown])
+    return table(["benchmark", "row", "task", "backward", "retention", "change with nothing lent"], rows, 2)
 
 
 def neighbours():
