@@ -21,6 +21,7 @@ ENGINE = "numba"
 f32 = np.float32
 
 _DRAWS_AT_ONCE = 2**22
+_CHUNK = 512  # So many weights' corrections stay in the first-level cache.
 _TINY = np.finfo(np.float32).tiny
 
 
@@ -30,7 +31,7 @@ class Corrections(NamedTuple):
     first: Floats
     second: Floats
     utility: Floats
-    first_of_each: Floats  # Room for those of every weight, so that the update itself needs no look-ups.
+    first_of_each: Floats  # Room for those of a chunk of weights, so that the update itself needs no look-ups.
     second_of_each: Floats
 
 
@@ -98,7 +99,8 @@ def _learn_piece(
         units = _gather_units(learner, layout)
         memory = layout.table(optimizer.weights), layout.table(optimizer.gradient)
         block = make_block(learner, *memory, workspace, x, y, batch_size, predictions)
-        used = _train(block, optimizer, Corrections(*tables, layout.blank(), layout.blank()), units, settings, draws)
+        corrections = Corrections(*tables, workspace.array(_CHUNK), workspace.array(_CHUNK))
+        used = _train(block, optimizer, corrections, units, settings, draws)
         for flat, select in zip((weights, first, second, steps), selections, strict=True):
             layout.scatter(flat, select)
     learner.rng.random(used)
@@ -137,13 +139,16 @@ def _look_up(table: Floats, steps: int) -> np.float32:
 
 @helper
 def _adam_with_own_counts(optimizer: Optimizer, corrections: Corrections) -> None:
-    for j in range(len(optimizer.steps)):
-        optimizer.steps[j] += 1
-        corrections.first_of_each[j] = _look_up(corrections.first, optimizer.steps[j])
-        corrections.second_of_each[j] = _look_up(corrections.second, optimizer.steps[j])
-    rate = f32(optimizer.lr)
-    for j in range(len(optimizer.weights)):
-        adam_update(optimizer, j, rate * corrections.first_of_each[j], corrections.second_of_each[j])
+    rate, first, second = f32(optimizer.lr), corrections.first_of_each, corrections.second_of_each
+    for start in range(0, len(optimizer.steps), _CHUNK):
+        steps = optimizer.steps[start : start + _CHUNK]
+        for j in range(len(steps)):
+            steps[j] += 1
+        for j in range(len(steps)):
+            first[j], second[j] = _look_up(corrections.first, steps[j]), _look_up(corrections.second, steps[j])
+        offset = max(start, 0)  # An index that might be negative would keep the loop from vector instructions.
+        for j in range(len(steps)):
+            adam_update(optimizer, offset + j, rate * first[j], second[j])
 
 
 @reduction

@@ -28,6 +28,7 @@ _PANEL_WIDTH = 3 * _LANES
 _PANEL_DEPTH = 448 if _HAS_AVX512 else 208
 _WIDE_ROWS, _MIDDLE_ROWS, _NARROW_ROWS = (8, 12, 8) if _HAS_AVX512 else (4, 6, 8)  # To fill the vector registers.
 _FEW_ROWS = 32
+_COLUMNS_AHEAD = 12  # How far ahead a transposed left operand is prefetched.
 _BAND_ROWS = 1024 if _HAS_AVX512 else 256  # So many rows of the left operand stay in the second-level cache.
 _LARGEST_LEFT_OPERAND = 2**17
 _LARGEST_SMALL_PRODUCT = 100**3 if _HAS_AVX512 else 0  # Up to so many multiplications, OpenBLAS copies nothing.
@@ -67,6 +68,30 @@ class _Emitter:
 
     def fma(self, a: Any, b: Any, c: Any) -> Any:
         return self.builder.call(self._fma, [a, b, c])
+
+    def prefetch(self, place: Any) -> None:
+        """Asks for a cache line. The place need not exist."""
+        flag = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+        function = cgutils.get_or_insert_function(self.builder.module, signature, "llvm.prefetch.p0")
+        to_read, into_every_level, data = flag(0), flag(3), flag(1)
+        self.builder.call(function, [self.builder.bitcast(place, cgutils.voidptr_t), to_read, into_every_level, data])
+
+    def accumulate(self, a: Matrix, a_rows: list[Any], b: Matrix, sums: list[list[Any]], prefetches: bool) -> None:
+        """Adds the products of these rows of `a` with `b` to `sums`, which has a list of vectors for each."""
+        builder = self.builder
+        with cgutils.for_range(builder, a.columns) as loop:
+            start = self.at(b, loop.index, _INDEX(0))
+            right = [builder.load(self.vector_at(start, j), align=4) for j in range(len(sums[0]))]
+            if prefetches:
+                self.prefetch(self.at(a, a_rows[-1], builder.add(loop.index, _INDEX(_COLUMNS_AHEAD))))
+            for i, totals in zip(a_rows, sums, strict=True):
+                left = self.spread(builder.load(self.at(a, i, loop.index)))
+                for vector, total in zip(right, totals, strict=True):
+                    builder.store(self.fma(left, vector, builder.load(total)), total)
+            body = builder.block
+        if not _HAS_AVX512:
+            self.keep_rolled(body.terminator)
 
     def keep_rolled(self, back_edge: Any) -> None:
         """Unrolled, a tile's loop needs more vector registers than AVX2 has, and runs at half the speed."""
@@ -123,15 +148,17 @@ def _tile(height: int, vectors: int, lanes: int = _LANES) -> Any:
             sums = [
                 [cgutils.alloca_once_value(builder, emit.vector(None)) for _ in range(vectors)] for _ in range(height)
             ]
-            with cgutils.for_range(builder, a.columns) as loop:
-                right = [builder.load(emit.vector_at(emit.at(b, loop.index, zero), j), align=4) for j in range(vectors)]
-                for i in range(height):
-                    left = emit.spread(builder.load(emit.at(a, a_rows[i], loop.index)))
-                    for j in range(vectors):
-                        builder.store(emit.fma(left, right[j], builder.load(sums[i][j])), sums[i][j])
-                body = builder.block
-            if not _HAS_AVX512:
-                emit.keep_rolled(body.terminator)
+            if _HAS_AVX512:
+                # Each column of a transposed operand is in another cache line, which the processor fetches too late.
+                is_transposed = builder.icmp_signed("==", a.row_step, _INDEX(1))
+                with builder.if_else(builder.and_(is_transposed, has_row[-1])) as (transposed, otherwise):
+                    with transposed:
+                        every_row = [_INDEX(i) for i in range(height)]
+                        emit.accumulate(a._replace(row_step=_INDEX(1)), every_row, b, sums, prefetches=True)
+                    with otherwise:
+                        emit.accumulate(a, a_rows, b, sums, prefetches=False)
+            else:
+                emit.accumulate(a, a_rows, b, sums, prefetches=False)
 
             # Stored in a loop: unrolled, the finish takes longer to compile than all the rest of a kernel.
             done = cgutils.alloca_once(builder, emit.vector, size=height * vectors)
@@ -161,6 +188,18 @@ def _panel_on_stack(_context: Any) -> Any:
     return types.int64(), generate
 
 
+@intrinsic
+def _copy_panel_row(_context: Any, old: Any, new: Any) -> Any:
+    """As whole vectors. From a loop, LLVM would copy one float at a time, in case the two overlap."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        emit, (old, new) = _Emitter(builder, _LANES), arguments
+        for j in range(_PANEL_WIDTH // _LANES):
+            builder.store(builder.load(emit.vector_at(old, j), align=4), emit.vector_at(new, j), align=4)
+
+    return types.void(old, new), generate
+
+
 @helper
 def is_tiled(a: Matrix, out: Matrix) -> bool:
     """BLAS is left the vectors, what is too large for the cache, and what it has a fast path for."""
@@ -175,9 +214,7 @@ def _copy_panel(b: Matrix, panel: Matrix) -> None:
     """Pads its rows with zeros to whole vectors."""
     if b.column_step == 1 and b.columns == _PANEL_WIDTH:
         for k in range(b.rows):
-            old, new = row(b, k), row(panel, k)
-            for j in range(_PANEL_WIDTH):
-                new[j] = old[j]
+            _copy_panel_row(row(b, k), row(panel, k))
         return
     new = pointer(panel.address)
     for j in range(_FEWEST_LANES if b.columns <= _FEWEST_LANES else -(-b.columns // _LANES) * _LANES):
