@@ -178,9 +178,10 @@ def test_where_blocks_are_cut_and_whether_they_predict_changes_no_bit(cls, case)
     assert capture(pieces) == capture(whole)
 
 
-def test_the_kernel_replaces_the_same_units_as_the_reference():
+@pytest.mark.parametrize("hidden", [[12, 9], [40, 30]])  # The second's step counts fill several chunks.
+def test_the_kernel_replaces_the_same_units_as_the_reference(hidden):
     problem = cl_bench.Problem("regression", (6,), 2)
-    settings = {"hidden": [12, 9], "activation": "tanh", "replacement_rate": 0.02, "maturity": 5}
+    settings = {"hidden": hidden, "activation": "tanh", "replacement_rate": 0.02, "maturity": 5}
     fast, plain = (ContinualBackprop(problem, 3, engine=engine, **settings) for engine in ("auto", "torch"))
     x, y = examples(problem, 200, 0)
     fast.learn_block(x, y, 2, False)
@@ -188,6 +189,7 @@ def test_the_kernel_replaces_the_same_units_as_the_reference():
     assert [age.tolist() for age in fast.ages] == [age.tolist() for age in plain.ages]
     assert min(plain.ages[0]) < 10
     assert (fast.owed, fast.rng.random()) == (plain.owed, plain.rng.random())
+    assert_close(parameters(fast), parameters(plain), 1e-4)
 
 
 def test_settings_that_no_kernel_covers_fall_back_to_the_reference():
