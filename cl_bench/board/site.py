@@ -83,5 +83,7 @@ def _summary(board: Board) -> list[str]:
         first += " (not separated from the next)"
     # A row may be first only because it has run furthest, so the others are not counted as beaten.
     ranked = sum(line.rank is not None for line in table.lines)
+    if ranked > 1 and len(table.seeds) == 1:
+        first += " (on one seed, so it may be chance)"
     counts = [f"{ranked:,} of {len(table.lines):,}", f"{table.horizon:,}", f"{len(table.seeds):,}"]
     return [suite_title([board]), board.benchmark, *counts, board.ranked_on.name if board.ranked_on else "", first]

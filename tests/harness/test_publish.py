@@ -45,6 +45,20 @@ def test_the_front_page_does_not_count_shorter_rows_as_beaten(tmp_path):
     assert "| b | 1 of 2 | 20 | 1 | score | long |" in (tmp_path / "site" / "README.md").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("scores", "first"),
+    [
+        ((0.9,), "ahead (on one seed, so it may be chance)"),
+        ((0.9, 0.4, 0.6), "ahead (not separated from the next)"),
+        ((0.9, 0.91, 0.92), "ahead"),
+    ],
+)
+def test_the_front_page_says_when_the_seeds_do_not_bear_out_its_leader(tmp_path, scores, first):
+    write(tmp_path / "results", runs("ahead", *scores) + runs("behind", *[0.5] * len(scores)))
+    invoke("publish", tmp_path / "results", "--to", tmp_path / "site")
+    assert f"| {len(scores)} | score | {first} |" in (tmp_path / "site" / "README.md").read_text("utf-8")
+
+
 def test_rows_that_run_ahead_take_no_ranking_from_the_others(tmp_path):
     ends = {"long": (0.2, 30), "middling": (0.5, 20), "short": (0.9, 10)}
     write(tmp_path / "results", [r for name, (score, tasks) in ends.items() for r in runs(name, score, tasks=tasks)])
