@@ -104,7 +104,7 @@ def _notes(table: Table) -> list[str]:
     ranked = [line for line in table.lines if line.rank]
     if any(line.separated_from_next is False for line in ranked):
         notes.append("~ Not separated from the next row: the paired 95% t interval of their difference includes zero.")
-    if len(ranked) > 1 and len(table.seeds) == 1:
+    if table.orders_on_one_seed:
         notes.append("One seed gives no spread, so this order may be chance.")
     if any(line.state_bytes and line.entrant.reach(line.seeds) > table.horizon for line in ranked):
         notes.append("Stored bytes are those at the end of each run, which for some is past this task.")

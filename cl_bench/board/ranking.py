@@ -44,6 +44,10 @@ class Table:
     notes: list[str] = field(default_factory=list)
     scope: str = ""  # What sets it apart from its board's first table.
 
+    @property
+    def orders_on_one_seed(self) -> bool:
+        return len(self.seeds) == 1 and sum(line.rank is not None for line in self.lines) > 1
+
     def includes(self, line: Line) -> bool:
         """Whether the line was scored at this horizon on these seeds, as opposed to listed below."""
         return bool(line.cells) and line.tasks == self.horizon and line.seeds == self.seeds

@@ -81,9 +81,9 @@ def _summary(board: Board) -> list[str]:
     first = ", ".join(line.entrant.name for line in leaders)
     if len(leaders) == 1 and leaders[0].separated_from_next is False:
         first += " (not separated from the next)"
+    if table.orders_on_one_seed:
+        first += " (on one seed, so it may be chance)"
     # A row may be first only because it has run furthest, so the others are not counted as beaten.
     ranked = sum(line.rank is not None for line in table.lines)
-    if ranked > 1 and len(table.seeds) == 1:
-        first += " (on one seed, so it may be chance)"
     counts = [f"{ranked:,} of {len(table.lines):,}", f"{table.horizon:,}", f"{len(table.seeds):,}"]
     return [suite_title([board]), board.benchmark, *counts, board.ranked_on.name if board.ranked_on else "", first]
