@@ -2,6 +2,7 @@
 
 import itertools
 
+import torch
 from pydantic import NonNegativeInt, PositiveInt
 from torch import nn
 
@@ -21,7 +22,7 @@ class ConvNet(nn.Sequential):
     that the images are large enough for: 0 for 32x32, and 1 for 28x28. Weights start as torch's do.
     """
 
-    version = 1
+    version = 2
 
     def __init__(
         self,
@@ -46,6 +47,10 @@ class ConvNet(nn.Sequential):
         for before, after in itertools.pairwise(widths):
             self.extend([nn.Linear(before, after), nn.ReLU()])
         self.append(nn.Linear(widths[-1], problem.outputs))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        # A CPU convolves and pools faster with channels last in memory. vmap refuses to set a `memory_format`.
+        return super().forward(x.movedim(-3, -1).contiguous().movedim(-1, -3))
 
 
 def _side_after(side: int, padding: int) -> int:
