@@ -57,10 +57,9 @@ def files_used(
     crowded = {
         folder for folder, count in Counter(file.parent for file in files).items() if count > _FILES_LISTED_SINGLY
     }
-    busy = [Path.cwd(), data_dir().resolve(), *map(Path, activity.written), *modules.values()]
-    folders = {
-        f for f in crowded | set(map(Path, activity.listed)) if not any(place.is_relative_to(f) for place in busy)
-    }
+    places = [Path.cwd(), data_dir().resolve(), *map(Path, activity.written), *modules.values()]
+    busy = {folder for place in places for folder in (place, *place.parents)}
+    folders = (crowded | set(map(Path, activity.listed))) - busy
     digests: dict[str, str] = {}
     for file, at in files.items():
         path = next((folder for folder in reversed(file.parents) if folder in folders and file.suffix != ".py"), file)
