@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from cl_bench.state.common import entry
 from cl_bench.state.objects import attributes_of
 from cl_bench.state.outside import all_inside, summary
 from cl_bench.toolkit.reservoir import Reservoir
@@ -140,7 +141,7 @@ def _paths(path: str, value: Any) -> Any:
     """In the order of `all_inside`. What has no name of its own goes by its owner's."""
     names: list[str] = []
     if isinstance(value, dict):
-        names = [""] * len(value) + [f"[{key!r}]" if isinstance(key, str | int) else "[...]" for key in value]
+        names = [""] * len(value) + [entry(key, place) for place, key in enumerate(value)]
     elif isinstance(value, list | tuple | deque):
         names = [f"[{index}]" for index in range(len(value))]
     elif isinstance(value, torch.Tensor):

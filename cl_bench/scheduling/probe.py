@@ -92,11 +92,10 @@ def _time_the_other_way(job: Job, loop: Loop, request: Probe, findings: Findings
     if loop.guard.compiled or (is_long and loop.guard.engine == "torch" and not job.row.learner.is_built_in):
         other = Assembly(dataclasses.replace(job, row=job.row.replace(compiled=not job.row.compiled))).loop()
         seconds = time_training(other, request.timing_seconds)
-        compiled = loop.guard.compiled or other.guard.compiled
-        findings.not_compiled = compiled.history.given_up if compiled else ""
-        findings.other_speed = (
-            seconds if compiled and (compiled.history.has_fused or not findings.not_compiled) else None
-        )
+        if compiled := loop.guard.compiled or other.guard.compiled:
+            findings.not_compiled = compiled.history.given_up
+            if compiled.history.has_fused or not findings.not_compiled:
+                findings.other_speed = seconds
 
 
 def do_shared_work(job: Job, _: None, notify: Notify) -> None:

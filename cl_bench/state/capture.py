@@ -191,7 +191,6 @@ def _class_of(value: Any) -> dict[str, str]:
 
 
 def _at(path: str, key: Any, place: int) -> str:
-    """No two things may have one path, since what is found is kept by path."""
     if path.endswith(("._modules", "._parameters", "._buffers")):
         return f"{path.rpartition('.')[0]}.{key}"
-    return f"{path}[{key!r}]" if isinstance(key, str | int) else f"{path}.values()[{place}]"
+    return path + common.entry(key, place)

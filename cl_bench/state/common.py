@@ -121,3 +121,8 @@ def memory_of(value: torch.Tensor | np.ndarray) -> tuple[torch.Tensor, int] | No
 
 def block_key(block: torch.Tensor) -> tuple[str, int, int]:
     return str(block.device), block.data_ptr(), len(block)
+
+
+def entry(key: Any, place: int) -> str:
+    """What follows a dictionary's path in that of its entry. No two are alike, since what is found is kept by path."""
+    return f"[{key!r}]" if isinstance(key, str | int) else f".values()[{place}]"

@@ -133,11 +133,10 @@ class _Restorer:
             mapping.default_factory = builtin or self.value(node["factory"], mapping.default_factory, path)
         present = dict(cls.items(mapping))
         cls.clear(mapping)
-        for (key_node, item), other_key in zip(
-            node["pairs"], itertools.chain(present, itertools.repeat(_ABSENT)), strict=False
-        ):
-            key = self.value(key_node, other_key, path)
-            where = f"{path}[{key!r}]" if isinstance(key, str | int) else f"{path}[...]"
+        other_keys = iter(present)
+        for place, (key_node, item) in enumerate(node["pairs"]):
+            key = self.value(key_node, next(other_keys, _ABSENT), path)
+            where = path + common.entry(key, place)
             cls.__setitem__(mapping, key, self.value(item, present.get(key, _ABSENT), where))
         return mapping
 
