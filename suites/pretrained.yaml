@@ -1,98 +1,101 @@
 # Class-incremental learning on the features of frozen, pretrained models. docs/pretrained.md describes it.
 # It needs the extra `pretrained`, and downloads the datasets and the two models.
+# `clbench tune` chose the text benchmarks' values from each row's grid. The grids of split-cifar-100 are not yet searched.
 name: pretrained
 seeds: {from: 1, count: 3}
 tuning: {budget: 4, seeds: [1001]}
-
-x-text: &text
-  use: class-split
-  shuffle_classes: true
-  batch_size: 32
-  encoder: {use: sentence-transformer, model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}
-
 benchmarks:
   - name: split-cifar-100
-    stream:
-      use: class-split
-      dataset: cifar-100
-      classes_per_task: 10
-      class_order: 1993
-      order: content
-      batch_size: 32
-      # As RanPAC has it: the weights of ImageNet-21k, and images that are resized whole and not normalised.
-      encoder:
-        use: timm
-        model: vit_base_patch16_224.augreg_in21k
-        revision: bb70896cd6bffdd579c3d4f7284f39d0c4ab46c3
-        precision: bfloat16
-        preprocess: [{use: Resize, size: 224, interpolation: bicubic}]
+    stream: {use: class-split, dataset: cifar-100, classes_per_task: 10, class_order: 1993, order: content, batch_size: 32, encoder: {use: timm, model: vit_base_patch16_224.augreg_in21k, revision: bb70896cd6bffdd579c3d4f7284f39d0c4ab46c3, precision: bfloat16, preprocess: [{use: Resize, size: 224, interpolation: bicubic}]}}
     protocol: {classes: seen}
     score: last
-    metrics: &metrics [pooled-accuracy, average-incremental-accuracy]
+    metrics: [pooled-accuracy, average-incremental-accuracy, forward, forgetting]
     from_paper: [class-means, ridge, ranpac, fecam, acil, linear-probe]
     learners:
-      - &class-means {name: class-means, use: nearest-class-mean, distance: cosine}
-      - &ridge {name: ridge, use: ranpac, features: null, boundaries: true}
-      - &ranpac {use: ranpac, boundaries: true}
+      - {name: class-means, use: nearest-class-mean, distance: cosine}
+      - {name: ridge, use: ranpac, features: null, boundaries: true}
+      - {use: ranpac, boundaries: true}
       - fecam
       - acil
       - {use: linear-probe, every: 10, boundaries: true}
-      - &lda {use: streaming-lda, grid: {shrinkage: [1e-5, 1e-3, 1e-2, 0.1]}}
+      - {use: streaming-lda, grid: {shrinkage: [1e-05, 0.001, 0.01, 0.1]}}
       - {use: randumb, grid: {input_std: [0.5, 1, 2, 4]}}
-      # These store 1,000 examples each, and the networks among them have no hidden layer.
-      - &backprop {use: backprop, hidden: [], grid: {lr: [1e-4, 1e-3, 1e-2, 0.1]}}
-      - &replay {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, grid: {lr: [1e-3, 3e-3, 1e-2, 3e-2]}}
-      - &knn {use: knn, support: 1000, support_from: balanced, grid: {k: [1, 3, 10, 30]}}
-      - &kernel-ridge {use: kernel-ridge, support: 1000, support_from: balanced, grid: {ridge: [1e-3, 0.01, 0.1, 1]}}
-      - &query-only {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-4, 1e-3, 3e-3, 1e-2]}}
-      - &query-only-balanced {<<: *query-only, name: query-only-balanced, support_from: balanced, replay_query: true}
-    published:
-      - source: McDonnell et al. (2023), without the adapter, from the authors' repository
-        seeds: 1
-        spread: standard-error
-        percent: true
-        values: {class-means: [83.4], ridge: [87.0], ranpac: [89.0]}
-
+      - {use: backprop, hidden: [], grid: {lr: [0.0001, 0.001, 0.01, 0.1]}}
+      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, grid: {lr: [0.001, 0.003, 0.01, 0.03]}}
+      - {use: knn, support: 1000, grid: {k: [1, 3, 10, 30]}}
+      - {name: knn-balanced, use: knn, support: 1000, support_from: balanced, grid: {k: [1, 3, 10, 30]}}
+      - {name: kernel-ridge-balanced, use: kernel-ridge, support: 1000, support_from: balanced, grid: {ridge: [0.001, 0.01, 0.1, 1]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}, name: query-only-balanced-replay, support_from: balanced, replay_query: true}
+    published: [{source: "McDonnell et al. (2023), without the adapter, from the authors' repository", seeds: 1, spread: standard-error, percent: true, values: {class-means: [83.4], ridge: [87.0], ranpac: [89.0]}}]
   - name: banking77
-    stream: {<<: *text, dataset: banking77, classes_per_task: 11}
+    stream: {use: class-split, shuffle_classes: true, batch_size: 32, encoder: {use: sentence-transformer, model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}, dataset: banking77, classes_per_task: 11}
     protocol: {classes: seen}
     score: last
-    metrics: *metrics
-    from_paper: &from-paper [class-means, ridge, ranpac, fecam, acil]
+    metrics: [pooled-accuracy, average-incremental-accuracy, forward, forgetting]
+    from_paper: [class-means, ridge, ranpac, fecam, acil]
     learners:
-      - *class-means
-      - *ridge
-      - *ranpac
+      - {name: class-means, use: nearest-class-mean, distance: cosine}
+      - {name: ridge, use: ranpac, features: null, boundaries: true}
+      - {use: ranpac, boundaries: true}
       - fecam
       - acil
-      - {use: linear-probe, every: 7, boundaries: true, grid: {lr: [0.1, 1], weight_decay: [0, 5e-4]}}
-      - *lda
-      - &randumb {use: randumb, grid: {input_std: [0.025, 0.05, 0.1, 0.2]}}
-      - *backprop
-      - *replay
-      - *knn
-      - *kernel-ridge
-      - *query-only
-      - *query-only-balanced
-
+      - {use: linear-probe, every: 7, boundaries: true, lr: 1, weight_decay: 0, grid: {lr: [0.1, 1], weight_decay: [0, 0.0005]}}
+      - {use: streaming-lda, shrinkage: 1e-05, grid: {shrinkage: [1e-05, 0.001, 0.01, 0.1]}}
+      - {use: randumb, input_std: 0.05, grid: {input_std: [0.025, 0.05, 0.1, 0.2]}}
+      - {use: backprop, hidden: [], lr: 0.001, grid: {lr: [0.0001, 0.001, 0.01, 0.1]}}
+      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, lr: 0.03, grid: {lr: [0.001, 0.003, 0.01, 0.03]}}
+      - {use: knn, support: 1000, k: 3, grid: {k: [1, 3, 10, 30]}}
+      - {name: knn-balanced, use: knn, support: 1000, support_from: balanced, k: 1, grid: {k: [1, 3, 10, 30]}}
+      - {name: kernel-ridge-balanced, use: kernel-ridge, support: 1000, support_from: balanced, ridge: 0.01, grid: {ridge: [0.001, 0.01, 0.1, 1]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, lr: 0.001, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, lr: 0.003, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, name: query-only-balanced-replay, support_from: balanced, replay_query: true, lr: 0.001, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+    tuned:
+      linear-probe: {settings: 4, seeds: [1001], tasks: 7, seal: a22f6a60e8fa}
+      streaming-lda: {settings: 4, seeds: [1001], tasks: 7, seal: bb48842351a8}
+      randumb: {settings: 4, seeds: [1001], tasks: 7, seal: cb45b26fcfbf}
+      backprop: {settings: 4, seeds: [1001], tasks: 7, seal: 321e39173f8a}
+      replay: {settings: 4, seeds: [1001], tasks: 7, seal: e04b9d0ff568}
+      knn-balanced: {settings: 4, seeds: [1001], tasks: 7, seal: cd41a2db09b0}
+      kernel-ridge-balanced: {settings: 4, seeds: [1001], tasks: 7, seal: 53c8ab316aa1}
+      query-only: {settings: 4, seeds: [1001], tasks: 7, seal: d670f94bb947}
+      query-only-balanced-replay: {settings: 4, seeds: [1001], tasks: 7, seal: 847f443c99c5}
+      knn: {settings: 4, seeds: [1001], tasks: 7, seal: 6d6ad6cc0d24}
+      query-only-balanced: {settings: 4, seeds: [1001], tasks: 7, seal: 8343b83d21c9}
   - name: clinc150
-    stream: {<<: *text, dataset: clinc150, classes_per_task: 15}
+    stream: {use: class-split, shuffle_classes: true, batch_size: 32, encoder: {use: sentence-transformer, model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}, dataset: clinc150, classes_per_task: 15}
     protocol: {classes: seen}
     score: last
-    metrics: *metrics
-    from_paper: *from-paper
+    metrics: [pooled-accuracy, average-incremental-accuracy, forward, forgetting]
+    from_paper: [class-means, ridge, ranpac, fecam, acil]
     learners:
-      - *class-means
-      - *ridge
-      - *ranpac
+      - {name: class-means, use: nearest-class-mean, distance: cosine}
+      - {name: ridge, use: ranpac, features: null, boundaries: true}
+      - {use: ranpac, boundaries: true}
       - fecam
       - acil
-      - {use: linear-probe, every: 10, boundaries: true, grid: {lr: [0.1, 1], weight_decay: [0, 5e-4]}}
-      - *lda
-      - *randumb
-      - *backprop
-      - *replay
-      - *knn
-      - *kernel-ridge
-      - *query-only
-      - *query-only-balanced
+      - {use: linear-probe, every: 10, boundaries: true, lr: 1, weight_decay: 0, grid: {lr: [0.1, 1], weight_decay: [0, 0.0005]}}
+      - {use: streaming-lda, shrinkage: 1e-05, grid: {shrinkage: [1e-05, 0.001, 0.01, 0.1]}}
+      - {use: randumb, input_std: 0.1, grid: {input_std: [0.025, 0.05, 0.1, 0.2]}}
+      - {use: backprop, hidden: [], lr: 0.001, grid: {lr: [0.0001, 0.001, 0.01, 0.1]}}
+      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, lr: 0.01, grid: {lr: [0.001, 0.003, 0.01, 0.03]}}
+      - {use: knn, support: 1000, k: 1, grid: {k: [1, 3, 10, 30]}}
+      - {name: knn-balanced, use: knn, support: 1000, support_from: balanced, k: 3, grid: {k: [1, 3, 10, 30]}}
+      - {name: kernel-ridge-balanced, use: kernel-ridge, support: 1000, support_from: balanced, ridge: 0.1, grid: {ridge: [0.001, 0.01, 0.1, 1]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, lr: 0.01, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, lr: 0.003, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, name: query-only-balanced-replay, support_from: balanced, replay_query: true, lr: 0.003, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
+    tuned:
+      linear-probe: {settings: 4, seeds: [1001], tasks: 10, seal: a5be8cb6f7e9}
+      streaming-lda: {settings: 4, seeds: [1001], tasks: 10, seal: 1f1e8f3f93ac}
+      randumb: {settings: 4, seeds: [1001], tasks: 10, seal: c869cccb23cb}
+      backprop: {settings: 4, seeds: [1001], tasks: 10, seal: ef0ad5f4b1c5}
+      replay: {settings: 4, seeds: [1001], tasks: 10, seal: 00bf242d8268}
+      knn-balanced: {settings: 4, seeds: [1001], tasks: 10, seal: 427141b3554d}
+      kernel-ridge-balanced: {settings: 4, seeds: [1001], tasks: 10, seal: e5e3d816381f}
+      query-only: {settings: 4, seeds: [1001], tasks: 10, seal: 779c73ad5e65}
+      query-only-balanced-replay: {settings: 4, seeds: [1001], tasks: 10, seal: 558fa55ae6db}
+      knn: {settings: 4, seeds: [1001], tasks: 10, seal: 98c073ba69e0}
+      query-only-balanced: {settings: 4, seeds: [1001], tasks: 10, seal: a86013a0c960}

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import claims, field, readme
+from . import claims, field, readme, support
 from .scores import LEADERBOARD
 
 TABLES: dict[Path, Sequence[Callable[[], str]]] = {
     LEADERBOARD.parent / "README.md": readme.TABLES,
     LEADERBOARD / "paper" / "claims.md": claims.TABLES,
     LEADERBOARD / "field.md": field.TABLES,
+    LEADERBOARD.parent / "docs" / "query-only.md": support.TABLES,
 }
 
 
