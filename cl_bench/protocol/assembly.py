@@ -248,10 +248,10 @@ class Assembly:
         shared = self._shared[self.job.row.learner.identity]
         return Guard(learner, tasks.problem, self._watch, shared.values, tasks.target_scaling)
 
-    def _streams_reads(self) -> set[Path]:
+    def _streams_reads(self, among: list[Path]) -> set[Path]:
         stream = self._registrations[self.job.row.stream.identity]
-        on_import = set() if stream.provider.is_built_in else data_read_by(stream.provider.activity)
-        return data_read_by(stream.activity) | on_import
+        on_import = set() if stream.provider.is_built_in else data_read_by(stream.provider.activity, among)
+        return data_read_by(stream.activity, among) | on_import
 
     @contextlib.contextmanager
     def _proven(

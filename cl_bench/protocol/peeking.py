@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from cl_bench import heartbeat
@@ -25,7 +26,7 @@ class Watch:
         self,
         own_files: Iterable[str] = (),
         streams_files: Iterable[str] = (),
-        streams_reads: Callable[[], set[Path]] = set,
+        streams_reads: Callable[[list[Path]], set[Path]] = lambda _: set(),
     ) -> None:
         """The files that the learner's and the stream's parameters name, and a way to ask what the stream read."""
         self.activity = Activity()
@@ -52,7 +53,8 @@ class Watch:
         if activity.streams and any_data:
             raise Peeked(f"{who} builds a stream, {activity.streams[0]}, and so can read the held-out labels")
         if files := list(filter(_may_be_data, _files_read(activity, start))):
-            read, folders = self._streams_reads(), {*built_in_folders(), *dataset_folders()} if any_data else set()
+            read = self._streams_reads(files)
+            folders = {*built_in_folders(), *dataset_folders()} if any_data else set()
             for file in (file for file in files if self._is_data(file, read, folders)):
                 raise Peeked(f"{who} opens the data file {file}, and so can read the held-out labels")
 
@@ -63,9 +65,19 @@ class Watch:
         return bool(places & (self._named | streams_reads) or (places & folders and file.suffix not in _WEIGHTS))
 
 
-def data_read_by(activity: Activity) -> set[Path]:
+def data_read_by(activity: Activity, among: Iterable[Path]) -> set[Path]:
+    """A stream may have read 100,000 images, so only those that are `among` the given files are looked at closely."""
+    wanted = set(map(_inode, among))
+    activity = replace(activity, read={file: at for file, at in activity.read.items() if _inode(file) in wanted})
     own = users_data(activity)
     return {file.resolve() for file in _files_read(activity) if str(file) in own or file.suffix in _ALWAYS_DATA}
+
+
+def _inode(file: str | Path) -> int | None:
+    try:
+        return os.stat(file).st_ino  # noqa: PTH116 (making a Path costs more than the call)
+    except (OSError, ValueError):
+        return None
 
 
 def _files_read(activity: Activity, start: int = 0) -> list[Path]:
