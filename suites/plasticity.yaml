@@ -23,6 +23,15 @@ benchmarks:
       - {use: layer-norm, hidden: [32, 32], lr: 0.003, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
       - {use: self-normalized-resets, hidden: [32, 32], period: 64000, lr: 0.01, percentile: 0.92, grid: {lr: [0.001, 0.003, 0.01], percentile: [0.92, 0.99, 0.99875]}}
       - {use: streaming-ewc, hidden: [32, 32], optimizer: adam, lr: 0.01, kappa: 10, grid: {lr: [0.001, 0.003, 0.01], kappa: [0.1, 1, 10]}}
+      - {use: swr, hidden: [32, 32], period: 205, lr: 0.01, factor: 1e-05, grid: {lr: [0.001, 0.003, 0.01], factor: [1e-05, 0.001, 0.1]}}
+      - {use: parseval, hidden: [32, 32], lr: 0.01, strength: 0.001, grid: {lr: [0.001, 0.003, 0.01], strength: [0.0001, 0.001, 0.01]}}
+      - {use: trac, hidden: [32, 32], lr: 0.005, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: hare-and-tortoise, hidden: [32, 32], period: 2000, lr: 0.003, decay: 0.9, grid: {lr: [0.001, 0.003, 0.01], decay: [0.9, 0.99, 0.999]}}
+      - {use: fire, boundaries: true, hidden: [32, 32], lr: 0.005, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: deep-fourier-features, hidden: [25, 25], lr: 0.01, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: normalize-and-project, hidden: [32, 32], lr: 0.003, scale_decay: 0.001, grid: {lr: [0.001, 0.003, 0.01], scale_decay: [0, 0.0001, 0.001]}}
+      - {use: aid, hidden: [32, 32], lr: 0.01, p: 0.9, grid: {lr: [0.001, 0.003, 0.01], p: [0.8, 0.9, 0.99]}}
+      - {use: spectral-regularization, hidden: [32, 32], lr: 0.01, strength: 0.001, grid: {lr: [0.001, 0.003, 0.01], strength: [0.0001, 0.001, 0.01]}}
       - {use: query-only, hidden: [32, 32], support: 200, queries: 4, lr: 0.003, softmax: false, grid: {lr: [0.0001, 0.0003, 0.001, 0.003, 0.01], softmax: [true, false]}}
       - {use: knn, support: 200, k: 1, weights: uniform, grid: {k: [1, 3, 9], weights: [uniform, inverse-distance, exponential]}}
       - {use: kernel-ridge, support: 200, ridge: 0.03, gamma: null, grid: {ridge: [0.001, 0.03, 1], gamma: [null, 0.1, 1]}}
@@ -56,6 +65,15 @@ benchmarks:
       randumb: {settings: 9, seeds: [1001], tasks: 20, seal: de631cd7dec5}
       reset-at-boundaries: {settings: 9, seeds: [1001], tasks: 20, seal: e7152cc0ce7a}
       replay-all: {settings: 9, seeds: [1001], tasks: 20, seal: 2280e7c1d45d}
+      swr: {settings: 9, seeds: [1001], tasks: 20, seal: 1a3084084bba}
+      parseval: {settings: 9, seeds: [1001], tasks: 20, seal: ba9631d87437}
+      trac: {settings: 9, seeds: [1001], tasks: 20, seal: 727e559cba0a}
+      hare-and-tortoise: {settings: 9, seeds: [1001], tasks: 20, seal: 84a37e571352}
+      fire: {settings: 9, seeds: [1001], tasks: 20, seal: 431ef1e16de0}
+      deep-fourier-features: {settings: 9, seeds: [1001], tasks: 20, seal: aad6b6e78dd3}
+      normalize-and-project: {settings: 9, seeds: [1001], tasks: 20, seal: a9e3c39c8655}
+      aid: {settings: 9, seeds: [1001], tasks: 20, seal: 9e66f77e0a44}
+      spectral-regularization: {settings: 9, seeds: [1001], tasks: 20, seal: f9d1ee0a395d}
   - name: label-permuted-mnist
     stream: {use: label-permuted, dataset: mnist, tasks: 200, size: 7, train_size: 4000, test_size: 500, batch_size: 20}
     evaluate: {every: 10, also: [1, 11, 12, 13, 14, 15, 16, 17, 18, 19, 181, 182, 183, 184, 185, 186, 187, 188, 189, 191, 192, 193, 194, 195, 196, 197, 198, 199]}
@@ -74,6 +92,15 @@ benchmarks:
       - {use: layer-norm, hidden: [32, 32], lr: 0.005, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
       - {use: self-normalized-resets, hidden: [32, 32], period: 64000, lr: 0.01, percentile: 0.92, grid: {lr: [0.001, 0.003, 0.01], percentile: [0.92, 0.99, 0.99875]}}
       - {use: streaming-ewc, hidden: [32, 32], optimizer: adam, lr: 0.01, kappa: 10, grid: {lr: [0.001, 0.003, 0.01], kappa: [0.1, 1, 10]}}
+      - {use: swr, hidden: [32, 32], period: 205, lr: 0.01, factor: 1e-05, grid: {lr: [0.001, 0.003, 0.01], factor: [1e-05, 0.001, 0.1]}}
+      - {use: parseval, hidden: [32, 32], lr: 0.01, strength: 0.001, grid: {lr: [0.001, 0.003, 0.01], strength: [0.0001, 0.001, 0.01]}}
+      - {use: trac, hidden: [32, 32], lr: 0.003, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: hare-and-tortoise, hidden: [32, 32], period: 2000, lr: 0.01, decay: 0.9, grid: {lr: [0.001, 0.003, 0.01], decay: [0.9, 0.99, 0.999]}}
+      - {use: fire, boundaries: true, hidden: [32, 32], lr: 0.01, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: deep-fourier-features, hidden: [25, 25], lr: 0.005, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: normalize-and-project, hidden: [32, 32], lr: 0.003, scale_decay: 0.001, grid: {lr: [0.001, 0.003, 0.01], scale_decay: [0, 0.0001, 0.001]}}
+      - {use: aid, hidden: [32, 32], lr: 0.01, p: 0.99, grid: {lr: [0.001, 0.003, 0.01], p: [0.8, 0.9, 0.99]}}
+      - {use: spectral-regularization, hidden: [32, 32], lr: 0.01, strength: 0.001, grid: {lr: [0.001, 0.003, 0.01], strength: [0.0001, 0.001, 0.01]}}
       - {use: query-only, hidden: [32, 32], support: 200, queries: 4, lr: 0.001, softmax: false, grid: {lr: [0.0001, 0.0003, 0.001, 0.003, 0.01], softmax: [true, false]}}
       - {use: knn, support: 200, k: 1, weights: uniform, grid: {k: [1, 3, 9], weights: [uniform, inverse-distance, exponential]}}
       - {use: kernel-ridge, support: 200, ridge: 0.03, gamma: null, grid: {ridge: [0.001, 0.03, 1], gamma: [null, 0.1, 1]}}
@@ -107,6 +134,15 @@ benchmarks:
       randumb: {settings: 9, seeds: [1001], tasks: 20, seal: c20a1b37022b}
       reset-at-boundaries: {settings: 9, seeds: [1001], tasks: 20, seal: c54d89496108}
       replay-all: {settings: 9, seeds: [1001], tasks: 20, seal: 255a6520f4ee}
+      swr: {settings: 9, seeds: [1001], tasks: 20, seal: 36a052a3de27}
+      parseval: {settings: 9, seeds: [1001], tasks: 20, seal: 346aafdf74d2}
+      trac: {settings: 9, seeds: [1001], tasks: 20, seal: 5793e6a7f02e}
+      hare-and-tortoise: {settings: 9, seeds: [1001], tasks: 20, seal: c807d78df5f0}
+      fire: {settings: 9, seeds: [1001], tasks: 20, seal: c521c5bf1298}
+      deep-fourier-features: {settings: 9, seeds: [1001], tasks: 20, seal: bbba857c43cc}
+      normalize-and-project: {settings: 9, seeds: [1001], tasks: 20, seal: 4f45f4e75fc5}
+      aid: {settings: 9, seeds: [1001], tasks: 20, seal: 7773e45118bf}
+      spectral-regularization: {settings: 9, seeds: [1001], tasks: 20, seal: 08ed1e6d759e}
   - name: scr
     stream: {use: slowly-changing-regression, tasks: 200, flip: all, train_size: 10000, test_size: 500, batch_size: 25}
     evaluate: {every: 10, also: [1, 11, 12, 13, 14, 15, 16, 17, 18, 19, 181, 182, 183, 184, 185, 186, 187, 188, 189, 191, 192, 193, 194, 195, 196, 197, 198, 199]}
@@ -125,6 +161,15 @@ benchmarks:
       - {use: layer-norm, hidden: [20, 20], lr: 0.002, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
       - {use: self-normalized-resets, hidden: [20, 20], period: 160000, lr: 0.01, percentile: 0.92, grid: {lr: [0.001, 0.003, 0.01], percentile: [0.92, 0.99, 0.99875]}}
       - {use: streaming-ewc, hidden: [20, 20], optimizer: adam, lr: 0.003, kappa: 0.1, grid: {lr: [0.001, 0.003, 0.01], kappa: [0.1, 1, 10]}}
+      - {use: swr, hidden: [20, 20], period: 410, lr: 0.01, factor: 0.001, grid: {lr: [0.001, 0.003, 0.01], factor: [1e-05, 0.001, 0.1]}}
+      - {use: parseval, hidden: [20, 20], lr: 0.003, strength: 0.0001, grid: {lr: [0.001, 0.003, 0.01], strength: [0.0001, 0.001, 0.01]}}
+      - {use: trac, hidden: [20, 20], lr: 0.0003, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: hare-and-tortoise, hidden: [20, 20], period: 4000, lr: 0.003, decay: 0.9, grid: {lr: [0.001, 0.003, 0.01], decay: [0.9, 0.99, 0.999]}}
+      - {use: fire, boundaries: true, hidden: [20, 20], lr: 0.02, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: deep-fourier-features, hidden: [15, 15], lr: 0.005, grid: {lr: [0.0003, 0.0005, 0.001, 0.002, 0.003, 0.005, 0.01, 0.02, 0.03]}}
+      - {use: normalize-and-project, hidden: [20, 20], lr: 0.003, scale_decay: 0.0001, grid: {lr: [0.001, 0.003, 0.01], scale_decay: [0, 0.0001, 0.001]}}
+      - {use: aid, hidden: [20, 20], lr: 0.003, p: 0.99, grid: {lr: [0.001, 0.003, 0.01], p: [0.8, 0.9, 0.99]}}
+      - {use: spectral-regularization, hidden: [20, 20], lr: 0.003, strength: 0.0001, grid: {lr: [0.001, 0.003, 0.01], strength: [0.0001, 0.001, 0.01]}}
       - {use: query-only, hidden: [20, 20], support: 200, queries: 4, lr: 0.001, softmax: true, grid: {lr: [0.0001, 0.0003, 0.001, 0.003, 0.01], softmax: [true, false]}}
       - {use: knn, support: 200, k: 1, weights: uniform, grid: {k: [1, 3, 9], weights: [uniform, inverse-distance, exponential]}}
       - {use: kernel-ridge, support: 200, ridge: 0.001, gamma: 1, grid: {ridge: [0.001, 0.03, 1], gamma: [null, 0.1, 1]}}
@@ -152,3 +197,12 @@ benchmarks:
       recursive-least-squares: {settings: 9, seeds: [1001], tasks: 20, seal: 279f5f90ac1b}
       reset-at-boundaries: {settings: 9, seeds: [1001], tasks: 20, seal: 40f8584b7669}
       replay-all: {settings: 9, seeds: [1001], tasks: 20, seal: 9d659a200e02}
+      swr: {settings: 9, seeds: [1001], tasks: 20, seal: 11365d232ce0}
+      parseval: {settings: 9, seeds: [1001], tasks: 20, seal: de39d0dcac19}
+      trac: {settings: 9, seeds: [1001], tasks: 20, seal: 594853cb5c21}
+      hare-and-tortoise: {settings: 9, seeds: [1001], tasks: 20, seal: 9f0a622ad70d}
+      fire: {settings: 9, seeds: [1001], tasks: 20, seal: d7edb32c60b1}
+      deep-fourier-features: {settings: 9, seeds: [1001], tasks: 20, seal: 04f50c3d18ce}
+      normalize-and-project: {settings: 9, seeds: [1001], tasks: 20, seal: 0562b7b08a00}
+      aid: {settings: 9, seeds: [1001], tasks: 20, seal: 345ea17ed2bc}
+      spectral-regularization: {settings: 9, seeds: [1001], tasks: 20, seal: 8d65dff84003}

@@ -23,6 +23,8 @@ class SelectiveWeightReinitialization(UpdateRule):
     at most `factor` times their tensor's mean, and `proportional` the lowest share `factor`, rounded at random. They
     are drawn again or, with `reinit: mean`, set to zero. The optimiser's state is left alone.
 
+    A `period` that divides a task's updates puts a redraw just before each evaluation, with no step to recover from it.
+
     Departure: new weights come from the network's own initialiser. Any other parameter, such as a bias or a norm's
     scale, returns to its first value.
     """
