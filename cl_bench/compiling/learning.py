@@ -211,7 +211,8 @@ class CompiledLearning:
             return False
 
         is_last_try = self.history.changed and self.history.misses == _MOST_MISSES - 1
-        with watching.line_by_line(has_changed, line) if is_last_try else contextlib.nullcontext():
+        lines = watching.line_by_line(has_changed, line) if is_last_try else contextlib.nullcontext()
+        with watching.without_collection(), lines:
             recorder.record(lambda: self._learner.learn(*batch))
         if recorder.obstacle:
             raise Obstacle(recorder.obstacle)

@@ -1,6 +1,7 @@
 """What a step does in Python that no tensor operation shows, and the line where it does so."""
 
 import contextlib
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator
@@ -37,6 +38,18 @@ def is_in_optimizer() -> bool:
         if _package(frame) not in _LIBRARIES:
             break
     return False
+
+
+@contextlib.contextmanager
+def without_collection() -> Iterator[None]:
+    """A garbage collection runs others' finalisers and callbacks at any line, and they would pass for the step's."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @contextlib.contextmanager

@@ -1,6 +1,8 @@
 """`--compile`. Most tests run the recorded step as it is, since Inductor takes seconds for each."""
 
+import gc
 import os
+import time
 
 import pytest
 import torch
@@ -91,6 +93,19 @@ def test_a_counter_that_nothing_shows_is_caught_by_the_checks(tmp_path, monkeypa
     assert "depends on something that it does not hold" in hidden("early", 0)[1].not_compiled
     with pytest.raises(Exception, match=r"compiled steps 6 to 8 may be wrong. Run it without --compile"):
         hidden("late", 6)
+
+
+@pytest.mark.usefixtures("interpreted")
+def test_what_a_garbage_collection_runs_is_not_taken_for_the_step(tmp_path):
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(timed := lambda phase, info: time.perf_counter())  # As Hypothesis does.
+    gc.set_threshold(10, 10**9)  # Often, and only the young.
+    try:
+        _, record = run(tmp_path, "Adam")
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(timed)
+    assert (record.engine, record.not_compiled, gc.isenabled()) == ("compiled", "", True)
 
 
 def test_a_compiled_step_that_differs_is_not_used(tmp_path, monkeypatch):
