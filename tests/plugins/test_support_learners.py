@@ -82,6 +82,34 @@ def test_equation_6_by_hand(engine):
     assert logits.tolist() == [[38, 14 - 1]]
 
 
+@pytest.mark.parametrize("softmax", [False, True])
+@pytest.mark.parametrize("label_input", [False, True])
+def test_query_only_predicts_as_it_trains_without_building_pairs(label_input, softmax, monkeypatch):
+    problem, generator = cl_bench.Problem("classification", (3,), 2), torch.Generator().manual_seed(0)
+    learner = QueryOnly(
+        problem, 0, hidden=[5, 4], label_input=label_input, softmax=softmax, init="torch", engine="torch"
+    )
+    x, support_x = torch.randn(2, 90, 3, generator=generator)  # Two chunks.
+    y = torch.arange(90) % 2
+    expected = learner.attend(x, support_x, torch.eye(2)[y])
+    monkeypatch.delattr(QueryOnly, "pairs")
+    torch.testing.assert_close(learner.predict_with_support(x, support_x, y), expected)
+
+
+def test_a_subclass_of_query_only_predicts_with_its_own_pairs(monkeypatch):
+    class Blind(QueryOnly):
+        def pairs(self, x, support_x, labels):
+            return super().pairs(0 * x, support_x, labels)
+
+    monkeypatch.setattr("cl_bench_plugins.learners.query_only.PAIRS_AT_ONCE", 1)
+    support = column(1, 2, -3), column(5, 6, 7)
+    usual, blind = (
+        cls(LINE, 0, engine="torch").predict_with_support(column(0, 4), *support) for cls in (QueryOnly, Blind)
+    )
+    torch.testing.assert_close(blind, usual[[0, 0]])
+    assert usual[0] != usual[1]
+
+
 @pytest.mark.parametrize("kind", ["classification", "regression"])
 @pytest.mark.parametrize(
     ("weights", "log_weight"),

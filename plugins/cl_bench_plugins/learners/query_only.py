@@ -12,6 +12,7 @@ import cl_bench
 from cl_bench_plugins.learners.common import built_in
 from cl_bench_plugins.learners.common.chunks import join, split
 from cl_bench_plugins.learners.common.in_context import InContextLearner, Support
+from cl_bench_plugins.learners.common.layers import is_plain_mlp
 from cl_bench_plugins.learners.common.parameters import Hidden, Init, Rate
 from cl_bench_plugins.learners.common.support import SupportFrom
 from cl_bench_plugins.modules import QueryOnlyAttention
@@ -108,7 +109,20 @@ class QueryOnly(InContextLearner):
         return x[queries], y[queries], x[others], y[others]
 
     def infer(self, x: torch.Tensor, support_x: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        return join((self.attend(chunk, support_x, labels) for chunk in split(x, support_x, PAIRS_AT_ONCE)), len(x))
+        chunks = split(x, support_x, PAIRS_AT_ONCE)
+        if len(chunks) == 1 or not self._has_the_usual_scorer():
+            return join((self.attend(chunk, support_x, labels) for chunk in chunks), len(x))
+        # The first layer is a query's part plus a support example's, so no pair's input need be built.
+        first, rest = self.scorer[1], self.scorer[2:]
+        query_weight, support_weight = first.weight.tensor_split([x.shape[1]], dim=1)
+        support = torch.cat([support_x, labels], dim=1) if self.label_input else support_x
+        support_part = functional.linear(support, support_weight, first.bias)
+        scores = (rest(functional.linear(chunk, query_weight)[:, None] + support_part)[..., 0] for chunk in chunks)
+        return join((self.weigh(each, labels) for each in scores), len(x))
+
+    def _has_the_usual_scorer(self) -> bool:
+        is_unchanged = type(self) is QueryOnly and not vars(self).keys() & {"attend", "pairs"}
+        return is_unchanged and isinstance(self.scorer, torch.nn.Module) and is_plain_mlp(self.scorer, "relu")
 
     def final_layer(self, x: torch.Tensor, support: Support | None) -> tuple[tuple[torch.Tensor, ...], Callable]:
         support_x, labels = self.flat_support(support)
