@@ -19,15 +19,15 @@ benchmarks:
       - acil
       - {use: linear-probe, every: 10, boundaries: true}
       - {use: streaming-lda, grid: {shrinkage: [1e-05, 0.001, 0.01, 0.1]}}
-      - {use: randumb, grid: {input_std: [0.5, 1, 2, 4]}}
-      - {use: backprop, hidden: [], grid: {lr: [0.0001, 0.001, 0.01, 0.1]}}
-      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, grid: {lr: [0.001, 0.003, 0.01, 0.03]}}
+      - {use: randumb, grid: {input_std: [1, 2, 4, 8]}}
+      - {use: backprop, hidden: [], grid: {lr: [1e-06, 1e-05, 0.0001, 0.001]}}
+      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, grid: {lr: [0.0001, 0.0003, 0.001, 0.003]}}
       - {use: knn, support: 1000, grid: {k: [1, 3, 10, 30]}}
       - {name: knn-balanced, use: knn, support: 1000, support_from: balanced, grid: {k: [1, 3, 10, 30]}}
       - {name: kernel-ridge-balanced, use: kernel-ridge, support: 1000, support_from: balanced, grid: {ridge: [0.001, 0.01, 0.1, 1]}}
-      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
-      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}}
-      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [0.0001, 0.001, 0.003, 0.01]}, name: query-only-balanced-replay, support_from: balanced, replay_query: true}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
+      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}, name: query-only-balanced-replay, support_from: balanced, replay_query: true}
     published: [{source: "McDonnell et al. (2023), without the adapter, from the authors' repository", seeds: 1, spread: standard-error, percent: true, values: {class-means: [83.4], ridge: [87.0], ranpac: [89.0]}}]
   - name: banking77
     stream: {use: class-split, shuffle_classes: true, batch_size: 32, encoder: {use: sentence-transformer, model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}, dataset: banking77, classes_per_task: 11}
