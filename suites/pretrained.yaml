@@ -1,6 +1,6 @@
 # Class-incremental learning on the features of frozen, pretrained models. docs/pretrained.md describes it.
 # It needs the extra `pretrained`, and downloads the datasets and the two models.
-# `clbench tune` chose the text benchmarks' values from each row's grid. The grids of split-cifar-100 are not yet searched.
+# `clbench tune` chose the values of the rows that have a grid.
 name: pretrained
 seeds: {from: 1, count: 3}
 tuning: {budget: 4, seeds: [1001]}
@@ -18,17 +18,28 @@ benchmarks:
       - fecam
       - acil
       - {use: linear-probe, every: 10, boundaries: true}
-      - {use: streaming-lda, grid: {shrinkage: [1e-05, 0.001, 0.01, 0.1]}}
-      - {use: randumb, grid: {input_std: [1, 2, 4, 8]}}
-      - {use: backprop, hidden: [], grid: {lr: [1e-06, 1e-05, 0.0001, 0.001]}}
-      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, grid: {lr: [0.0001, 0.0003, 0.001, 0.003]}}
-      - {use: knn, support: 1000, grid: {k: [1, 3, 10, 30]}}
-      - {name: knn-balanced, use: knn, support: 1000, support_from: balanced, grid: {k: [1, 3, 10, 30]}}
-      - {name: kernel-ridge-balanced, use: kernel-ridge, support: 1000, support_from: balanced, grid: {ridge: [0.001, 0.01, 0.1, 1]}}
-      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
-      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
-      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}, name: query-only-balanced-replay, support_from: balanced, replay_query: true}
+      - {use: streaming-lda, shrinkage: 0.01, grid: {shrinkage: [1e-05, 0.001, 0.01, 0.1]}}
+      - {use: randumb, input_std: 4, grid: {input_std: [1, 2, 4, 8]}}
+      - {use: backprop, hidden: [], lr: 0.0001, grid: {lr: [1e-06, 1e-05, 0.0001, 0.001]}}
+      - {use: replay, hidden: [], optimizer: adam, buffer: 1000, replay: 32, lr: 0.0003, grid: {lr: [0.0001, 0.0003, 0.001, 0.003]}}
+      - {use: knn, support: 1000, k: 30, grid: {k: [1, 3, 10, 30]}}
+      - {name: knn-balanced, use: knn, support: 1000, support_from: balanced, k: 10, grid: {k: [1, 3, 10, 30]}}
+      - {name: kernel-ridge-balanced, use: kernel-ridge, support: 1000, support_from: balanced, ridge: 0.1, grid: {ridge: [0.001, 0.01, 0.1, 1]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, lr: 0.0001, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
+      - {name: query-only-balanced, use: query-only, support: 1000, support_from: balanced, hidden: [100], label_input: false, queries: 4, lr: 0.001, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
+      - {use: query-only, support: 1000, hidden: [100], label_input: false, queries: 4, name: query-only-balanced-replay, support_from: balanced, replay_query: true, lr: 0.001, grid: {lr: [1e-05, 0.0001, 0.0003, 0.001]}}
     published: [{source: "McDonnell et al. (2023), without the adapter, from the authors' repository", seeds: 1, spread: standard-error, percent: true, values: {class-means: [83.4], ridge: [87.0], ranpac: [89.0]}}]
+    tuned:
+      streaming-lda: {settings: 4, seeds: [1001], tasks: 10, seal: e2f7bb2de737}
+      randumb: {settings: 4, seeds: [1001], tasks: 10, seal: b90a2c9a2f79}
+      backprop: {settings: 4, seeds: [1001], tasks: 10, seal: fcb6acb32fd0}
+      replay: {settings: 4, seeds: [1001], tasks: 10, seal: 247744539daf}
+      knn: {settings: 4, seeds: [1001], tasks: 10, seal: 2bc780cb9ba6}
+      knn-balanced: {settings: 4, seeds: [1001], tasks: 10, seal: 9a35b7b3f344}
+      kernel-ridge-balanced: {settings: 4, seeds: [1001], tasks: 10, seal: 1d4e3005fdd0}
+      query-only: {settings: 4, seeds: [1001], tasks: 10, seal: de5a5df89131}
+      query-only-balanced: {settings: 4, seeds: [1001], tasks: 10, seal: ba50b9156766}
+      query-only-balanced-replay: {settings: 4, seeds: [1001], tasks: 10, seal: bd00f4a654c7}
   - name: banking77
     stream: {use: class-split, shuffle_classes: true, batch_size: 32, encoder: {use: sentence-transformer, model: sentence-transformers/all-MiniLM-L6-v2, revision: 1110a243fdf4706b3f48f1d95db1a4f5529b4d41}, dataset: banking77, classes_per_task: 11}
     protocol: {classes: seen}
