@@ -1,7 +1,7 @@
 """Query-only attention."""
 
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import torch
@@ -113,7 +113,7 @@ class QueryOnly(InContextLearner):
         if len(chunks) == 1 or not self._has_the_usual_scorer():
             return join((self.attend(chunk, support_x, labels) for chunk in chunks), len(x))
         # The first layer is a query's part plus a support example's, so no pair's input need be built.
-        first, rest = self.scorer[1], self.scorer[2:]
+        first, rest = cast("torch.nn.Linear", self.scorer[1]), self.scorer[2:]
         query_weight, support_weight = first.weight.tensor_split([x.shape[1]], dim=1)
         support = torch.cat([support_x, labels], dim=1) if self.label_input else support_x
         support_part = functional.linear(support, support_weight, first.bias)
