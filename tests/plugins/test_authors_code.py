@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+import yaml
 from torch import nn
 from torch.nn import functional
 
@@ -17,7 +18,7 @@ from cl_bench_plugins.learners.continual_backprop import ContinualBackprop
 from cl_bench_plugins.learners.er_ace import ErAce
 from cl_bench_plugins.learners.query_only import QueryOnly
 from cl_bench_plugins.metrics.effective_rank import EffectiveRank
-from support import run_here, values
+from support import ROOT, run_here, values
 
 SCR = cl_bench.Problem("regression", (20,), 1)
 CLASSES = cl_bench.Problem("classification", (1,), 5)
@@ -42,6 +43,28 @@ def updates(learner, batches, labels):
         numbers = torch.tensor(batch, dtype=torch.int64)
         learner.learn(numbers.float()[:, None], torch.tensor(labels)[numbers])
     return seen
+
+
+def paper_images_row(use, problem, **changes):
+    (benchmark,) = yaml.safe_load((ROOT / "suites/paper-images.yaml").read_text())["benchmarks"]
+    (row,) = (row for row in benchmark["learners"] if row["use"] == use)
+    settings = {key: value for key, value in row.items() if key not in ("use", "tasks", "inner_lr")}
+    return cl_bench.make_learner(use, problem, 0, **settings | changes)
+
+
+def test_attention_of_paper_images_queries_the_newest_of_200_against_the_others():
+    learner = paper_images_row("attention", CLASSES, network=None)
+    seen = updates(learner, np.arange(220).reshape(22, 10).tolist(), [0, 1] * 110)
+    assert seen == [([query], list(range(query - 199, query))) for query in (199, 209, 219)]
+
+
+def test_maml_of_paper_images_keeps_every_example_and_updates_once_in_ten_when_full():
+    learner, steps = paper_images_row("maml", CLASSES, hidden=[], engine="torch"), []
+    learner.meta_loss, learner.descend = lambda x, y: None, steps.append
+    learner.learn(torch.zeros(19_999, 1), torch.zeros(19_999, dtype=torch.int64))
+    assert (len(learner.buffer), len(steps)) == (19_999, 0)
+    learner.learn(torch.zeros(5000, 1), torch.zeros(5000, dtype=torch.int64))
+    assert len(steps) == pytest.approx(500, rel=0.15)
 
 
 @pytest.mark.parametrize("engine", ["torch", "auto"])
@@ -115,6 +138,7 @@ def test_query_by_class_says_what_it_needs():
         (QueryOnly, {"replay_query": True, "query_by_class": True}),
         (ContinualBackprop, {"replacement_init": "xavier"}),
         (ContinualBackprop, {"replacement_init": "xavier-with-gain"}),
+        (ContinualBackprop, {"replacement_init": "torch"}),
     ],
 )
 def test_what_a_kernel_would_ignore_runs_on_torch(cls, settings):
@@ -129,6 +153,7 @@ def test_what_a_kernel_would_ignore_runs_on_torch(cls, settings):
     [
         ({}, lambda weight, activation: nn.init.kaiming_uniform_(weight, nonlinearity=activation)),
         ({"replacement_init": "xavier"}, lambda weight, activation: nn.init.xavier_uniform_(weight)),
+        ({"replacement_init": "torch"}, lambda weight, activation: nn.Linear(*weight.T.shape).weight.detach()),
         (
             {"replacement_init": "xavier-with-gain"},
             lambda weight, activation: nn.init.xavier_uniform_(weight, nn.init.calculate_gain(activation)),

@@ -81,6 +81,17 @@ def test_weights_depend_on_the_seed_alone_and_leave_the_generator_as_it_was():
     assert torch.equal(cl_bench.make_learner("replay", IMAGES, 1, network="convnet").net[0].weight, first)
 
 
+def test_dense_init_changes_the_dense_layers_and_leaves_the_convolutions():
+    usual, xavier = (cl_bench.make_network("convnet", CIFAR, 1, dense_init=init) for init in ("torch", "xavier"))
+    for before, layer in zip(usual, xavier, strict=True):
+        if isinstance(layer, nn.Linear):
+            bound = (6 / (layer.in_features + layer.out_features)) ** 0.5
+            assert float(layer.weight.detach().abs().max()) == pytest.approx(bound, rel=0.01)
+            assert not layer.bias.any()
+        else:
+            torch.testing.assert_close(layer.state_dict(), before.state_dict(), rtol=0, atol=0)
+
+
 def test_a_frozen_timm_model_takes_its_weights_from_a_file_and_trains_its_head_alone(tmp_path):
     timm = pytest.importorskip("timm")
     source = timm.create_model("test_resnet").eval()

@@ -30,7 +30,8 @@ class ContinualBackprop(cl_bench.GradientLearner):
 
     A new unit's weights are drawn by `replacement_init`, whatever `init` is. In that code `init` chooses this draw,
     and the network always starts as Kaiming. Its Xavier bound is multiplied by the activation's gain, which is
-    `xavier-with-gain` here. Plain `xavier` draws as `init: xavier` does.
+    `xavier-with-gain` here. Plain `xavier` draws as `init: xavier` does. Its `default`, which is uniform within
+    1 / sqrt(fan-in), is `torch` here.
 
     A convolution's channels follow that code's rules for them. All count towards the rate once one is mature, and
     nothing is moved into the next bias. A new filter is uniform within 1 / sqrt(fan-in) or, if a norm follows, normal
@@ -50,7 +51,7 @@ class ContinualBackprop(cl_bench.GradientLearner):
         decay: Decay = 0.99,
         utility: Literal["adaptable-contribution", "contribution"] = "adaptable-contribution",
         bias_transfer: bool = True,
-        replacement_init: Literal["kaiming", "xavier", "xavier-with-gain"] = "kaiming",
+        replacement_init: Literal["kaiming", "xavier", "xavier-with-gain", "torch"] = "kaiming",
         **training: Any,
     ) -> None:
         super().__init__(problem, seed, **training)
@@ -139,9 +140,9 @@ class ContinualBackprop(cl_bench.GradientLearner):
     def new_rows(self, hidden: HiddenLayer, count: int) -> torch.Tensor:
         layer, shape = hidden.layer, (count, *hidden.layer.weight.shape[1:])
         fan_in = math.prod(shape[1:])
-        if not isinstance(layer, nn.Linear):
-            if hidden.norms:
-                return torch.from_numpy(self.rng.normal(0, math.sqrt(2 / fan_in), shape))
+        if not isinstance(layer, nn.Linear) and hidden.norms:
+            return torch.from_numpy(self.rng.normal(0, math.sqrt(2 / fan_in), shape))
+        if not isinstance(layer, nn.Linear) or self.replacement_init == "torch":
             bound = fan_in**-0.5
         elif self.replacement_init == "xavier-with-gain":
             gain = cl_bench.initial_bound(layer, "kaiming") / math.sqrt(3 / fan_in)

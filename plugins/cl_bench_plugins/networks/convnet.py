@@ -1,6 +1,7 @@
 """A small convolutional network."""
 
 import itertools
+from typing import Literal
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -19,7 +20,8 @@ class ConvNet(nn.Sequential):
     Source: Dohare et al. (2024), "Loss of plasticity in deep continual learning", on Continual ImageNet.
 
     Their network has `padding: 0`, and the query-only paper's has `padding: 1`. Left out, it is the least of 0, 1 and 2
-    that the images are large enough for: 0 for 32x32, and 1 for 28x28. Weights start as torch's do.
+    that the images are large enough for: 0 for 32x32, and 1 for 28x28. Weights start as torch's do. With
+    `dense_init: xavier`, as in the query-only paper, the dense layers start with Xavier weights and zero biases.
     """
 
     version = 2
@@ -31,6 +33,8 @@ class ConvNet(nn.Sequential):
         channels: tuple[PositiveInt, PositiveInt, PositiveInt] = (32, 64, 128),
         hidden: Hidden = (128, 128),
         padding: NonNegativeInt | None = None,
+        *,
+        dense_init: Literal["torch", "xavier"] = "torch",
     ) -> None:
         super().__init__()
         colours, height, width = image_shape(problem, "convnet")
@@ -47,6 +51,10 @@ class ConvNet(nn.Sequential):
         for before, after in itertools.pairwise(widths):
             self.extend([nn.Linear(before, after), nn.ReLU()])
         self.append(nn.Linear(widths[-1], problem.outputs))
+        for layer in self:
+            if dense_init == "xavier" and isinstance(layer, nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         # A CPU convolves and pools faster with channels last in memory. vmap refuses to set a `memory_format`.
