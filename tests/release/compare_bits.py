@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 SUITES = [ROOT / "tests/fixtures/release-282ccca/suite.yaml", "quick"]
+# What every format holds of a metric. Later ones describe it further.
+FIELDS = ("name", "role", "better", "unit", "series", "not_applicable")
 
 
 def install(commit, folder):
@@ -41,7 +43,8 @@ def bits(suite, out, variables):
     for record in (json.loads(path.read_bytes()) for path in out.glob("records/*.json")):
         with zipfile.ZipFile(out / "state" / f"{record['state']['digest']}.zip") as state:
             memory = [blocks(state, part) for part in ("learner", "randomness")]
-        found[record["row"]["name"], record["seed"], record["run"]] = record["measurements"], memory
+        measured = {key: [metric[field] for field in FIELDS] for key, metric in record["measurements"].items()}
+        found[record["row"]["name"], record["seed"], record["run"]] = measured, memory
     return found
 
 
