@@ -78,8 +78,9 @@ def network(
 def initial_bound(layer: nn.Module, init: str | None = None) -> float:
     """The bound of the uniform distribution from which a dense or convolutional layer's weights are drawn.
 
-    That is by `init` if one is given, and otherwise as the layer began. A layer that `network` did not make is taken
-    to have begun as torch's do, within 1 / sqrt(fan-in), and to have ReLU's gain.
+    That is by `init` if one is given, and otherwise by the layer's `init_rule`. Each is "xavier", "kaiming" or "torch".
+    A layer without a rule is taken to have begun as torch's do, within 1 / sqrt(fan-in). One that `network` did not
+    make is taken to have ReLU's gain.
     """
     shape = cast(torch.Tensor, layer.weight).shape
     fan_in, fan_out = math.prod(shape[1:]), shape[0] * math.prod(shape[2:])

@@ -87,6 +87,7 @@ def test_dense_init_changes_the_dense_layers_and_leaves_the_convolutions():
         if isinstance(layer, nn.Linear):
             bound = (6 / (layer.in_features + layer.out_features)) ** 0.5
             assert float(layer.weight.detach().abs().max()) == pytest.approx(bound, rel=0.01)
+            assert cl_bench.initial_bound(layer) == pytest.approx(bound)
             assert not layer.bias.any()
         else:
             torch.testing.assert_close(layer.state_dict(), before.state_dict(), rtol=0, atol=0)

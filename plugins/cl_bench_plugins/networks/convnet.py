@@ -55,6 +55,7 @@ class ConvNet(nn.Sequential):
             if dense_init == "xavier" and isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
+                vars(layer).update(init_rule=dense_init)  # For `cl_bench.initial_bound`.
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         # A CPU convolves and pools faster with channels last in memory. vmap refuses to set a `memory_format`.
