@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-import yaml
 from torch import nn
 from torch.nn import functional
 
 import cl_bench
+from cl_bench.suite.document import read_document
 from cl_bench_plugins.learners.attention import Attention
 from cl_bench_plugins.learners.continual_backprop import ContinualBackprop
 from cl_bench_plugins.learners.er_ace import ErAce
@@ -46,9 +46,9 @@ def updates(learner, batches, labels):
 
 
 def paper_images_row(use, problem, **changes):
-    (benchmark,) = yaml.safe_load((ROOT / "suites/paper-images.yaml").read_text())["benchmarks"]
+    (benchmark,) = read_document(ROOT / "suites/paper-images.yaml").data["benchmarks"]
     (row,) = (row for row in benchmark["learners"] if row["use"] == use)
-    settings = {key: value for key, value in row.items() if key not in ("use", "tasks", "inner_lr")}
+    settings = {key: value for key, value in row.items() if key not in ("use", "tasks")}
     return cl_bench.make_learner(use, problem, 0, **settings | changes)
 
 

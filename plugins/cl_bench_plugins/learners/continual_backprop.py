@@ -140,9 +140,9 @@ class ContinualBackprop(cl_bench.GradientLearner):
     def new_rows(self, hidden: HiddenLayer, count: int) -> torch.Tensor:
         layer, shape = hidden.layer, (count, *hidden.layer.weight.shape[1:])
         fan_in = math.prod(shape[1:])
-        if not isinstance(layer, nn.Linear) and hidden.norms:
-            return torch.from_numpy(self.rng.normal(0, math.sqrt(2 / fan_in), shape))
-        if not isinstance(layer, nn.Linear) or self.replacement_init == "torch":
+        if not isinstance(layer, nn.Linear):
+            if hidden.norms:
+                return torch.from_numpy(self.rng.normal(0, math.sqrt(2 / fan_in), shape))
             bound = fan_in**-0.5
         elif self.replacement_init == "xavier-with-gain":
             gain = cl_bench.initial_bound(layer, "kaiming") / math.sqrt(3 / fan_in)
