@@ -35,10 +35,16 @@ if TYPE_CHECKING:
     from cl_bench.registry.networks import NetworkSetting as NetworkSetting
     from cl_bench.state.randomness import own_randomness as own_randomness
     from cl_bench.toolkit.gradient_learner import GradientLearner as GradientLearner
+    from cl_bench.toolkit.herding import HerdedStore as HerdedStore
+    from cl_bench.toolkit.layers import Adapter as Adapter
+    from cl_bench.toolkit.layers import CosineHead as CosineHead
+    from cl_bench.toolkit.lora import Lora as Lora
     from cl_bench.toolkit.mlp import initial_bound as initial_bound
     from cl_bench.toolkit.mlp import network as network
     from cl_bench.toolkit.reservoir import Reservoir as Reservoir
     from cl_bench.toolkit.transforms import make_transforms as make_transforms
+    from cl_bench.toolkit.vit import require_vit as require_vit
+    from cl_bench.toolkit.vit import vit_features as vit_features
 
 _EXPORTS = {
     "api": ["load", "make_learner", "make_network", "make_stream", "network_identity", "read", "run"],
@@ -54,9 +60,13 @@ _EXPORTS = {
     "registry.networks": ["NetworkSetting"],
     "state.randomness": ["own_randomness"],
     "toolkit.gradient_learner": ["GradientLearner"],
+    "toolkit.herding": ["HerdedStore"],
+    "toolkit.layers": ["Adapter", "CosineHead"],
+    "toolkit.lora": ["Lora"],
     "toolkit.mlp": ["initial_bound", "network"],
     "toolkit.reservoir": ["Reservoir"],
     "toolkit.transforms": ["make_transforms"],
+    "toolkit.vit": ["require_vit", "vit_features"],
 }
 
 

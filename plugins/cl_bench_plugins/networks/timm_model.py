@@ -84,13 +84,17 @@ class Timm(nn.Module):
         return self
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.body(self.prepare(x)))
+
+    def prepare(self, x: torch.Tensor) -> torch.Tensor:
+        """The images as the body takes them."""
         if self.is_trained:
             x = self._plain(x)
         if list(x.shape[2:]) != self.size:
             x = _resized(x, self.size)
         if self.is_trained:
             x = (x - self.get_buffer("mean")) / self.get_buffer("std")
-        return self.head(self.body(x))
+        return x
 
     def _plain(self, x: torch.Tensor) -> torch.Tensor:
         if self.streams_normalization:
