@@ -135,10 +135,11 @@ def test_clipping_takes_a_foreign_layers_bound_from_its_fan_in_and_leaves_norms_
 
 def test_the_units_of_resnet_18_are_the_channels_on_its_longest_path():
     net = cl_bench.make_network("resnet-18", IMAGES, 0, width=2)
-    path = [net.stem[0], *(layer for block in net.blocks for layer in (block.conv1, block.conv2)), net.head]
+    blocks = [block for stage in net.stages for block in stage]
+    path = [net.stem[0], *(layer for block in blocks for layer in (block.conv1, block.conv2)), net.head]
     found = hidden_layers(net, IMAGES)
     assert [(each.layer, each.following) for each in found] == list(itertools.pairwise(path))
-    assert [each.norms for each in found[:3]] == [[net.stem[1]], [net.blocks[0].bn1], [net.blocks[0].bn2]]
+    assert [each.norms for each in found[:3]] == [[net.stem[1]], [blocks[0].bn1], [blocks[0].bn2]]
 
 
 @pytest.mark.parametrize("name", ["continual-backprop", "redo", "self-normalized-resets"])
