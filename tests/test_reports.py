@@ -1,9 +1,11 @@
 """The rules behind the findings' verdicts."""
 
+import numpy as np
 import pytest
 
 from cl_bench.board.scoring import Cell
 from findings.claims import race_with_attention
+from findings.figure_3 import claims_of
 from findings.scores import Scores, advantage, published
 from findings.verdicts import Claim, judged, stays_level, verdicts
 from made_records import board_of, component, record, runs
@@ -84,3 +86,19 @@ def test_a_race_is_settled_once_every_run_has_reached_the_score(attention_has_ru
     scores = Scores(board_of(records), {"short": 40, "attention": 40})
     *_, ours, attentions, _, found = judged([race_with_attention(scores, "short")])[0]
     assert (ours, attentions, found.split(" (")[0]) == ("2, 3, 4", counts, outcome)
+
+
+def test_figure_3_is_judged_by_the_trend_and_not_by_the_ends():
+    tasks, rng = np.arange(1, 61), np.random.default_rng(0)
+    dips = rng.normal(size=(3, 60))
+    rank = 14 - 0.1 * tasks + 0.3 * dips + 0.1 * rng.normal(size=(3, 60))
+    rank[:, -1] = rank[:, 0]
+
+    def outcomes(row, accuracy):
+        found = claims_of(row, tasks, rank, accuracy)
+        return {claim: verdict(Claim(True, [test])) for claim, (_, test) in found.items()}
+
+    assert set(outcomes("bp", 80 - 0.2 * tasks + dips).values()) == {"holds"}
+    opposed = {"falls": "holds", "moves with accuracy": "holds", "dips with accuracy": "does not hold"}
+    assert outcomes("bp", 80 - 0.2 * tasks - dips) == opposed
+    assert outcomes("cbp", 80 + dips) == {"is level": "does not hold"}

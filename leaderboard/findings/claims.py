@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from cl_bench.board.numbers import listed_seeds
 
+from .figure_3 import figure_3
 from .scores import Scores, advantage, published, table
 from .verdicts import Claim, judged, stays_level, verdicts
 
@@ -158,18 +159,6 @@ def effective_rank() -> str:
     return table(["benchmark", "claim", "early", "late", "change", "verdict"], judged(rows), 2, text_last=True)
 
 
-def rank_by_moment() -> str:
-    moments = {"start": published()[RELEASED_CODE][MNIST], "end": published()["ablations"]["rank-at-task-end"]}
-    rows = []
-    for row in ("bp", "cbp"):
-        for moment, scores in moments.items():
-            claim, cells = rank_claim(scores, row)
-            rows.append([claim, moment, listed_seeds(scores.seeds), *cells])
-    return table(
-        ["claim", "measured at a task's", "seeds", "early", "late", "change", "verdict"], judged(rows), 3, True
-    )
-
-
 def maml() -> str:
     rows, names = [], ("maml", "bp")
     for scores in benchmarks():
@@ -251,7 +240,7 @@ TABLES: list[Callable[[], str]] = [
     convergence,
     plasticity,
     effective_rank,
-    rank_by_moment,
+    figure_3,
     maml,
     retention,
     neighbours,
