@@ -41,9 +41,10 @@ class Clusters(Stream):
         batch_size: int = BATCH_SIZE,
         drift: bool = True,
         disjoint: bool = False,
+        length: int = 3,
     ) -> None:
         self.problem, self.examples, self.batch_size, self.drift = problem, examples, batch_size, drift
-        self.disjoint = disjoint
+        self.disjoint, self.length = disjoint, length
         count = problem.outputs if problem.kind == "classification" else _CLUSTERS
         generator = torch.Generator().manual_seed(0)
         self.centres = torch.rand(count, *problem.input_shape, generator=generator).round()

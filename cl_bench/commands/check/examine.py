@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import json
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,10 +15,10 @@ from cl_bench.commands.check.clusters import CPU
 from cl_bench.commands.check.learners import order
 from cl_bench.commands.check.report import Finding, Report
 from cl_bench.commands.check.selection import title_of
-from cl_bench.errors import InputError
+from cl_bench.errors import InputError, NotApplicable
 from cl_bench.registry.catalog import Catalog, Registration
-from cl_bench.registry.components import resolve
-from cl_bench.registry.networks import using
+from cl_bench.registry.components import defaults_of, resolve
+from cl_bench.registry.networks import name_and_parameters, using
 from cl_bench.registry.parameters import ParameterError, signature_of
 from cl_bench.running.environment import fixed_environment
 
@@ -50,16 +51,49 @@ def examine(
         return report
 
     check, advice = _BY_KIND[registration.kind]
-    try:
-        with using(catalog), fixed_environment(CPU, data_dir), _without_downloads(report):
-            candidate = Candidate(*_bound(registration, parameters), advice, report, debug, _on_import(registration))
-            candidate.passes(RUNS, check, candidate)
-    except Unavailable as lack:
-        fix = (
-            f"pass --set {registration.name}.KEY=VALUE or --data-dir DIR. cl_bench.check takes parameters as keywords."
-        )
-        report.add(Finding("not checked", "", f"{reason(lack)}.", "", fix))
-    return report
+    lacks = []
+    for stand_in in _stand_ins(registration, parameters, catalog):
+        report = Report(report.title)
+        if stand_in:
+            report.notes.append(
+                f"It was checked with network: {json.dumps(stand_in['network'])}. "
+                f"For another, pass --set {registration.name}.network=..."
+            )
+        try:
+            with using(catalog), fixed_environment(CPU, data_dir), _without_downloads(report):
+                bound = _bound(registration, {**parameters, **stand_in})
+                candidate = Candidate(*bound, advice, report, debug, _on_import(registration))
+                candidate.passes(RUNS, check, candidate)
+            return report
+        except Unavailable as lack:
+            lacks.append(lack)
+            if not isinstance(lacks[0].__cause__, NotApplicable):
+                break
+        except InputError:
+            if not lacks:  # Otherwise its parameters are for its own network.
+                raise
+    fix = f"pass --set {registration.name}.KEY=VALUE or --data-dir DIR. cl_bench.check takes parameters as keywords."
+    return Report(report.title, [Finding("not checked", "", f"{reason(lacks[0])}.", "", fix)])
+
+
+def _stand_ins(registration: Registration, parameters: Mapping[str, Any], catalog: Catalog) -> Iterator[dict[str, Any]]:
+    """What to add to the parameters, until the plugin can be checked. It is nothing, or a learner's `network`.
+
+    A network's class method `stand_in(settings)` gives the settings of a small, untrained one, or None. It is asked
+    with those of a learner's default network. If the learner declines that, each network is asked with None.
+    """
+    is_free = registration.kind == "learner" and signature_of(registration.load(), "learner").takes_a_network
+    if not is_free or "network" in parameters or not (default := defaults_of(registration).get("network")):
+        yield {}
+        return
+
+    def offer(name: str, settings: dict[str, Any] | None) -> dict[str, Any]:
+        with contextlib.suppress(Exception):  # It has none to offer, or it is broken, as its own check will show.
+            return {"network": {"use": name, **catalog.find("network", name).load().stand_in(settings)}}
+        return {}
+
+    yield offer(*name_and_parameters(default))
+    yield from filter(None, (offer(entry.name, None) for entry in catalog.registrations("network")))
 
 
 @contextlib.contextmanager

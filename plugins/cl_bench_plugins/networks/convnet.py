@@ -1,7 +1,7 @@
 """A small convolutional network."""
 
 import itertools
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
@@ -25,6 +25,11 @@ class ConvNet(nn.Sequential):
     """
 
     version = 2
+
+    @classmethod
+    def stand_in(cls, settings: dict[str, Any] | None) -> dict[str, Any] | None:
+        """For `clbench check`, where a learner declines its default network."""
+        return {} if settings is None else None
 
     def __init__(
         self,

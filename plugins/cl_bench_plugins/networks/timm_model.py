@@ -47,6 +47,14 @@ class Timm(nn.Module):
         revision = timm_models.revision_of(model, settings.get("revision", ""))
         return {"model": model, "pretrained": True, "revision": revision}
 
+    @classmethod
+    def stand_in(cls, settings: dict[str, Any] | None) -> dict[str, Any] | None:
+        """For `clbench check`, in place of any ViT."""
+        if settings is not None and not settings.get("model", "").startswith("vit_"):
+            return None
+        options = {"patch_size": 4, "embed_dim": 32, "depth": 5, "num_heads": 2}
+        return {"model": "vit_tiny_patch16_224", "size": 8, "options": options}
+
     def __init__(
         self,
         problem: cl_bench.Problem,

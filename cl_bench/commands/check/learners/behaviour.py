@@ -174,7 +174,7 @@ def check_learning(modes: list[Trial]) -> None:
     """It is enough that it learns with boundaries, or without."""
     problem = modes[0].problem
     count = 1 if modes[0].disjoint else _EASY_TASKS
-    tasks = Clusters(problem, _EASY_TASKS * _EASY_EXAMPLES // count, drift=False).tasks(modes[0].protocol)
+    tasks = Clusters(problem, _EASY_TASKS * _EASY_EXAMPLES // count, drift=False, length=count).tasks(modes[0].protocol)
     x, y = tasks[1].test_x, tasks[1].test_y
     has_classes = problem.kind == "classification"
     goal = (1 + 1 / problem.outputs) / 2 if has_classes else float(y.var(0).mean()) / 2

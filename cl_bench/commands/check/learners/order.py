@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Iterable
 
+from torch.nn import Module
+
 from cl_bench.commands.check import saving
 from cl_bench.commands.check.candidate import (
     RUNS,
@@ -44,12 +46,16 @@ ADVICE = Advice(
     ),
 )
 
-_EXAMPLES_UNDER_PROTOCOL = 23
+_FEW_EXAMPLES = 23
+_MOST_MODULES = 50  # A deeper network takes long over any batch, so its tasks have few examples.
 
 
 def check_learner(candidate: Candidate) -> None:
     examined = set()
     for trial in accepted_trials(candidate):
+        net = getattr(trial.wrapper().learner, "net", None)
+        if isinstance(net, Module) and len(list(net.modules())) > _MOST_MODULES:
+            trial = dataclasses.replace(trial, examples=_FEW_EXAMPLES)
         modes = _with_and_without_boundaries(trial)
         takes_tasks = _defines(trial, "on_task_start", "learn_task")
         if takes_tasks and tasks.takes_only_new_classes(modes[-1]):
@@ -114,7 +120,7 @@ def _check_under_protocol(trial: Trial) -> None:
     """Only ever a warning, since a learner may be meant for one pass over plain examples."""
     augment = [{"use": "RandomHorizontalFlip"}] * (len(trial.problem.input_shape) == 3)
     protocol = Protocol(epochs=2, task_labels=True, augment=augment)
-    trial = dataclasses.replace(trial, protocol=protocol, examples=_EXAMPLES_UNDER_PROTOCOL)
+    trial = dataclasses.replace(trial, protocol=protocol, examples=_FEW_EXAMPLES)
     try:
         behaviour.check_resuming(trial)
         behaviour.check_looking_back(trial)
