@@ -22,7 +22,8 @@ class Timm(nn.Module):
 
     A name with a tag, such as resnet18.a1_in1k, has those weights unless `pretrained` is false. They come from the
     hub's commit `revision`. `weights` reads them from a file instead, which must fill the whole body. `frozen` trains
-    the head alone, and keeps the body's batch statistics fixed too.
+    the head alone, and keeps the body's batch statistics fixed too. `lora: {rank: 8, targets: [query, value]}` trains
+    the head and a `cl_bench.Lora`, which also takes `scale` and `dropout`.
 
     A trained model gets images at its own size, in three channels, and with the mean and deviation that it was
     trained with, in place of any that the stream has applied. An untrained one gets them as they are, unless it takes
@@ -66,6 +67,7 @@ class Timm(nn.Module):
         size: PositiveInt | None = None,
         options: dict[str, Any] | None = None,
         revision: str = "",
+        lora: cl_bench.Lora.Settings | None = None,
     ) -> None:
         super().__init__()
         colours, *sides = image_shape(problem, "timm")
@@ -84,6 +86,8 @@ class Timm(nn.Module):
         self.head = nn.Linear(getattr(self.body, "head_hidden_size", self.body.num_features), problem.outputs)
         self.frozen = frozen
         self.body.requires_grad_(not frozen)
+        if lora:
+            cl_bench.Lora(self, **vars(lora))
         self.train()
 
     def train(self, mode: bool = True) -> Self:
