@@ -170,15 +170,19 @@ def harness():
 
 
 def resnet():
+    from avalanche.models import SlimResNet18
     from torchvision.transforms import v2
 
     stream, network = Noise((3, 32, 32), 10, 10, 14), {"use": "resnet-18", "width": 20}
     protocol = Protocol(augment=[{"use": "RandomCrop", "size": 32, "padding": 4}, {"use": "RandomHorizontalFlip"}])
-    net = cl_bench.make_network(network, stream.problem, 1)
     transform = v2.Compose([v2.RandomCrop(32, padding=4), v2.RandomHorizontalFlip()])
-    peer = in_avalanche(net, stream.problem.loss, torch.optim.SGD(net.parameters(), lr=0.03), stream, transform, 20)
-    rivals = built_in("replay", stream, protocol, network=network, buffer=20)
-    yield row("`replay`, slim ResNet-18, batch 10, augmented", *fastest(*rivals, peer))
+    peers = [
+        in_avalanche(net, stream.problem.loss, torch.optim.SGD(net.parameters(), lr=0.03), stream, transform, 20)
+        for net in (SlimResNet18(10), cl_bench.make_network(network, stream.problem, 1))
+    ]
+    *ours, with_its_own, with_ours = fastest(*built_in("replay", stream, protocol, network=network, buffer=20), *peers)
+    yield row("`replay`, slim ResNet-18, batch 10, augmented", *ours, with_its_own)
+    yield row("The same, where Avalanche is given our network in place of its `SlimResNet18`", *ours, with_ours)
 
 
 if __name__ == "__main__":

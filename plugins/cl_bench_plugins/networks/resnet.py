@@ -21,9 +21,9 @@ class ResNet(nn.Module):
         self.head: nn.Linear
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        # A CPU convolves faster with channels last in memory. vmap refuses to set a `memory_format`.
-        x = x.movedim(-3, -1).contiguous().movedim(-1, -3)
-        return self.head(self.stages(self.stem(x)).mean((2, 3)))
+        x = _channels_last(self.stem(_channels_last(x)))  # A grey image's layout is not handed on by the stem.
+        # Taken over this view, the mean hands back a gradient with channels last too. Mixed layouts are slow.
+        return self.head(self.stages(x).movedim(-3, -1).mean((1, 2)))
 
 
 class ResNet18(ResNet):
@@ -42,7 +42,7 @@ class ResNet18(ResNet):
         self.stages.append(nn.Sequential(Block(width), Block(width)))
         for before in (width, 2 * width, 4 * width):
             after = 2 * before
-            shortcut = nn.Sequential(nn.Conv2d(before, after, 1, stride=2, bias=False), nn.BatchNorm2d(after))
+            shortcut = nn.Sequential(Projection(before, after, 1, stride=2, bias=False), nn.BatchNorm2d(after))
             self.stages.append(nn.Sequential(Block(before, shortcut), Block(after)))
         self.head = nn.Linear(8 * width, problem.outputs)
 
@@ -93,12 +93,33 @@ class Block(nn.Module):
         return self.relu2(change.add_(x if self.shortcut is None else self.shortcut(x)))
 
 
+class Projection(nn.Conv2d):
+    """A 1x1 convolution that takes its stride of 2 by slicing.
+
+    With channels last, fewer than eight of them and no AVX-512, oneDNN's own stride corrupts memory:
+    https://github.com/uxlfoundation/oneDNN/issues/6035
+    """
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return functional.conv2d(_halved(x).movedim(-1, -3), self.weight, self.bias)
+
+
 class PaddedShortcut(nn.Module):
     """Every second position, with as many channels again of zeros."""
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 0, x.shape[1]))
+        return functional.pad(_halved(x), (0, x.shape[1])).movedim(-1, -3)
 
 
 def _convolution(before: int, after: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(before, after, 3, stride, padding=1, bias=False)
+
+
+def _channels_last(x: torch.Tensor) -> torch.Tensor:
+    """The same, laid out as a CPU convolves it fastest. vmap refuses to set a `memory_format`."""
+    return x.movedim(-3, -1).contiguous().movedim(-1, -3)
+
+
+def _halved(x: torch.Tensor) -> torch.Tensor:
+    """Every second position, as (n, height, width, channels), so that the gradient has channels last."""
+    return x.movedim(-3, -1)[:, ::2, ::2]
