@@ -26,7 +26,7 @@ class Position:
     t: int = 0
     batch: int = 0  # Those learned, over all the passes.
     is_told_of_end: bool = False
-    further_calls: int = 0  # Of `train_more`.
+    further_calls: int = 0  # Of `learn_task` and `train_more`.
     passes_drawn: int = 0  # By a learner that runs its own loop.
     has_augmented: bool = False
     no_predictions: str = ""  # The reason, if the learner has declined to predict a batch.

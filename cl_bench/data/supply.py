@@ -47,17 +47,16 @@ class Supply:
             raise TaskMisused("task.batches() is for a learner that has learn_task. Use task.plain_batches()")
         if not isinstance(size := batches.batch_size, Integral) or size < 1:
             raise TaskMisused(f"task.batches: batch_size must be a whole number of at least 1, not {size!r}")
-        examples = len(self._tasks[self.number].train_y) + len(self._extra(batches)[1])
+        examples = len(self._rows(batches))
         drops_last = not batches.is_plain and self._tasks.passes(self.number).drops_last and examples > size
         return examples // batches.batch_size if drops_last else math.ceil(examples / batches.batch_size)
 
     def draw(self, batches: Batches) -> Iterator[Batch]:
         problem, size, count, to = self._tasks.problem, batches.batch_size, self.count(batches), self._to
-        extra, augmentation, epoch = self._extra(batches), None, 0
-        order = np.arange(len(self._tasks[self.number].train_y) + len(extra[1]))
+        extra, order, augmentation, epoch = self._extra(batches), self._rows(batches), None, 0
         if not batches.is_plain:
             epoch = self._at.passes_drawn = self._at.passes_drawn + 1
-            order = self._tasks.passes(self.number).shuffled(epoch, len(order))[: count * size]
+            order = order[self._tasks.passes(self.number).shuffled(epoch, len(order))][: count * size]
             augmentation = getattr(problem, "augmentation", None)
             to.begin_pass(epoch)
         load = self._decoded if self._tasks.passes(self.number).has_originals else self._in_blocks
@@ -107,8 +106,15 @@ class Supply:
     def _key(self, index: int, epoch: int) -> tuple[int, ...]:
         return self.number, index, _DRAWN, epoch
 
-    def _with_extra(self, own_x: torch.Tensor, rows: np.ndarray, extra: Batch) -> Batch:
+    def _rows(self, batches: Batches) -> np.ndarray:
         """The rows after the task's own are those of `extra`."""
+        count = len(self._tasks[self.number].train_y)
+        own = np.arange(count) if batches.only is None else np.asarray(batches.only)
+        if own.ndim != 1 or (len(own) and not (own.dtype.kind in "iu" and own.min() >= 0 and own.max() < count)):
+            raise TaskMisused(f"task.batches: only must be a list of whole numbers from 0 to {count - 1}")
+        return np.concatenate([own.astype(np.int64), count + np.arange(len(self._extra(batches)[1]))])
+
+    def _with_extra(self, own_x: torch.Tensor, rows: np.ndarray, extra: Batch) -> Batch:
         task = self._tasks[self.number]
         is_own = rows < len(task.train_y)
         own = own_x, self._to.scaled(task.train_y[rows[is_own]])

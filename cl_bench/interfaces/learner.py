@@ -14,7 +14,8 @@ class Learner(ABC):
     - `expect_boundaries()`: once, after the constructor.
     - `on_boundary()`: before each task but the first.
     - `on_task_start(task)`: before each task, with a `TrainingTask`. Nothing has yet been measured in it.
-    - `learn_task(task)`: in place of `learn`, to run its own loop over `task.batches()`.
+    - `learn_task(task)`: in place of `learn`, to run its own loop over `task.batches()`. If it returns True it is
+      called again, and a run can be saved between calls. So a long task is best learned a pass at a time.
     - `on_epoch(epoch)`: before each pass, counted from 1.
     - `review_task(batches)`: the finished task again, as plain `(x, y)` batches. The leaderboard notes it.
     - `on_task_end()`: before the finished task is measured.

@@ -1,6 +1,6 @@
 """What a learner may ask of the harness while it trains: its task's examples, and a curve to be recorded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -46,12 +46,15 @@ class TrainingTask:
         """
         return Batches(self.number, self.batch_size, is_plain=True)
 
-    def batches(self, batch_size: int | None = None, extra: Batch | None = None) -> "Batches":
+    def batches(
+        self, batch_size: int | None = None, extra: Batch | None = None, only: Sequence[int] | None = None
+    ) -> "Batches":
         """For `learn_task`: one shuffled, augmented pass, as `(x, y)`. Each loop over it is a new pass.
 
-        It has a length. `extra=(x, y)`, such as stored plain examples, is shuffled in and augmented too.
+        It has a length. `extra=(x, y)`, such as stored plain examples, is shuffled in and augmented too. `only`
+        keeps just those of the task's examples, counted from 0 as `plain_batches` gives them. It may be empty.
         """
-        return Batches(self.number, self.batch_size if batch_size is None else batch_size, extra)
+        return Batches(self.number, self.batch_size if batch_size is None else batch_size, extra, only)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +64,7 @@ class Batches:
     task: int
     batch_size: int
     extra: Batch | None = field(default=None, repr=False)
+    only: Sequence[int] | None = field(default=None, repr=False)
     is_plain: bool = False
 
     def __len__(self) -> int:

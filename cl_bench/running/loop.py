@@ -52,7 +52,8 @@ class Loop:
             evaluation.at_start()
 
         if self.has_own_loop:
-            self._learn_task(passes)
+            if not self._learn_task(passes, interrupts):
+                return False
         elif not self._learn_batches(passes, evaluation, interrupts):
             return False
 
@@ -88,14 +89,20 @@ class Loop:
             self.wrapper.tell("on_task_start", self.tasks.for_learner(self.position.t), at=self.position)
         self.wrapper.set_task(self.position.t)
 
-    def _learn_task(self, passes: Passes) -> None:
+    def _learn_task(self, passes: Passes, interrupts: Interruption) -> bool:
         wrapper, position = self.wrapper, self.position
         wrapper.examples_drawn, position.no_predictions = wrapper.examples_drawn or 0, OWN_LOOP
         if wrapper.compiled:
             wrapper.compiled.history.given_up = f"it {OWN_LOOP}"
-        if position.batch < passes.batches:
-            wrapper.tell("learn_task", self.tasks.for_learner(position.t), at=position)
-            position.batch = passes.batches
+        while passes.batches and not position.is_told_of_end:
+            if wrapper.tell("learn_task", self.tasks.for_learner(position.t), at=position) is not True:
+                break
+            position.further_calls += 1
+            position.batch = min(max(1, position.passes_drawn * passes.batches_in_each), passes.batches)
+            if interrupts(passes, position):
+                return False
+        position.batch = passes.batches
+        return True
 
     def _learn_batches(self, passes: Passes, evaluation: Evaluation, interrupts: Interruption) -> bool:
         wrapper, position, size = self.wrapper, self.position, self.tasks.batch_size

@@ -48,7 +48,8 @@ class GradientLearner(Learner):
         schedule: `constant`, `cosine`, or `{use: step, milestones: [...], factor: 0.1}`. A cosine falls to zero over
             each task, and needs boundaries. With a `length` it falls over so many updates, and then starts again. In
             any of the three, `warmup: N` rises in a line over the first N updates. With `unit: epoch` all of these
-            count a task's passes, which needs boundaries.
+            count a task's passes, which needs boundaries. So does `out_of: N`, which takes the milestones to be for a
+            task of N, and moves them in proportion to the real task's length.
         loss_over: The classes that compete in the training loss: `all`, those `seen` up to this task, or this `task`'s.
             Under `task`, a replayed example of another class competes among those seen. The last two need boundaries.
             Predictions are unchanged.
@@ -226,8 +227,12 @@ class GradientLearner(Learner):
         else:
             self.optimizer = self._training.made = self.optimizer_for_net()
 
+    def use_schedule(self, schedule: str | Mapping[str, Any]) -> None:
+        """Another schedule, as for a later stage of training. Follow it with `reset_optimizer` and `span_schedule`."""
+        self._training.schedule = read_schedule(schedule)
+
     def span_schedule(self, updates: int, passes: int) -> None:
-        """Starts a cosine that has no `length`, over so many. For a subclass whose updates are not the task's steps."""
+        """Starts a schedule that spans the task, over so many. For a subclass whose updates are not the task's."""
         training = self._training
         if training.needs_task:
             training.span = max(1, passes if training.schedule.unit == "epoch" else updates)

@@ -23,6 +23,7 @@ class Schedule:
     length: PositiveInt | Literal["task"] = "task"  # Of the warm-up and one fall of the cosine.
     warmup: NonNegativeInt = 0
     milestones: tuple[PositiveInt, ...] = ()
+    out_of: PositiveInt | None = None  # The milestones are for a task of this length, and stretch to the real one's.
     factor: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 0.1
 
     @property
@@ -31,7 +32,7 @@ class Schedule:
 
     @property
     def spans_task(self) -> bool:
-        return self.use == "cosine" and self.length == "task"
+        return bool(self.out_of) or (self.use == "cosine" and self.length == "task")
 
     def at(self, count: int, in_task: int) -> float:
         """After so many whole updates or passes, of which the task has `in_task`."""
@@ -42,10 +43,11 @@ class Schedule:
             return (count + 1) / (self.warmup + 1)
         if self.use == "cosine":
             return (1 + math.cos(math.pi * (count - self.warmup) / (length - self.warmup))) / 2
-        return self.factor ** sum(count >= milestone for milestone in self.milestones)
+        reached = count * self.out_of // in_task if self.out_of else count
+        return self.factor ** sum(reached >= milestone for milestone in self.milestones)
 
 
-_KEYS = {"constant": set(), "cosine": {"unit", "length"}, "step": {"unit", "milestones", "factor"}}
+_KEYS = {"constant": set(), "cosine": {"unit", "length"}, "step": {"unit", "milestones", "out_of", "factor"}}
 
 
 def read_schedule(given: str | Mapping[str, Any]) -> Schedule:

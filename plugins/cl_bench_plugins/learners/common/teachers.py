@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import torch
 from torch import nn
+from torch.nn import functional
 
 import cl_bench
 
@@ -33,3 +34,8 @@ class ClassesSeen:
     def end_task(self) -> None:
         self.tasks.append(self.present)
         self.present = torch.zeros_like(self.present)
+
+
+def distillation(outputs: torch.Tensor, taught: torch.Tensor, temperature: float) -> torch.Tensor:
+    """The cross-entropy from a teacher's softened outputs. As in PyCIL, it is not scaled by the temperature."""
+    return functional.cross_entropy(outputs.float() / temperature, (taught.float() / temperature).softmax(1))

@@ -1,0 +1,189 @@
+"""PyCIL's protocol: passes over a task and a herded store together, in one stage or several."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from pydantic import ConfigDict, PositiveInt
+from torch import nn
+from torch.nn import functional
+
+import cl_bench
+from cl_bench_plugins.learners.common.layers import in_eval_mode
+from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate
+from cl_bench_plugins.learners.common.refusals import require_classes
+from cl_bench_plugins.learners.common.teachers import frozen_copy
+
+Schedule = str | dict[str, Any]
+MAIN = "main"  # The stage with which each task begins.
+
+
+def falling_at(*milestones: int, out_of: int) -> dict[str, Any]:
+    """A schedule that divides the rate by ten after these passes, or as far through another number of them."""
+    return {"use": "step", "unit": "epoch", "milestones": list(milestones), "out_of": out_of}
+
+
+STEPS = falling_at(60, 100, 140, out_of=170)
+COSINE = {"use": "cosine", "unit": "epoch"}
+
+
+@dataclasses.dataclass(frozen=True)
+class FirstTask:
+    """What the first task has in place of the protocol's passes, and of the row's settings."""
+
+    __pydantic_config__ = ConfigDict(extra="forbid")
+
+    epochs: PositiveInt | None = None
+    weight_decay: Rate | None = None
+    schedule: Schedule | None = None
+
+
+def start_training(
+    learner: cl_bench.GradientLearner, batches: int, epochs: int, schedule: Schedule, **settings: float | None
+) -> None:
+    """A new optimiser over what is now trainable, and a schedule over so many passes of so many batches."""
+    learner.use_schedule(schedule)
+    learner.reset_optimizer()
+    learner.span_schedule(epochs * batches, epochs)
+    for group in learner.optimizer.param_groups:
+        group.update({name: value for name, value in settings.items() if value is not None})
+
+
+class ExemplarLearner(cl_bench.GradientLearner):
+    """Each pass goes over the task's examples and the store, shuffled together. The store is herded at the task's end.
+
+    A subclass changes `loss`, and may change `prepare`, `end_stage`, `batches` and `embed`.
+
+    Args:
+        buffer: The examples that the classes so far share evenly.
+        per_class: So many for each class, in place of `buffer`.
+        first_task: The first task's own `epochs`, `weight_decay` and `schedule`, where they differ. PyCIL has 200
+            passes, 5e-4, and milestones at 60, 120 and 170.
+
+    Attributes:
+        store: The herded examples.
+        seen: The labels so far, in the order in which they came.
+        new: This task's labels, even those that have come before.
+        old: The rest of `seen`.
+        teacher: If the class `has_teacher`, the network as the last task left it. None in the first task.
+        stage: The name of the stage that it is in.
+    """
+
+    augments = False  # A task's batches come augmented.
+    has_teacher: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        problem: cl_bench.Problem,
+        seed: int,
+        *,
+        buffer: PositiveInt = 2000,
+        per_class: PositiveInt | None = None,
+        first_task: FirstTask | None = None,
+        network: str | Mapping[str, Any] = "resnet-32",
+        optimizer: Optimizer = "sgd",
+        lr: Rate = 0.1,
+        momentum: Decay = 0.9,
+        weight_decay: Rate = 2e-4,
+        schedule: Schedule = STEPS,
+        loss_over: LossOver = "seen",
+        **training: Any,
+    ) -> None:
+        require_classes(problem)
+        self.store = cl_bench.HerdedStore(buffer, per_class)
+        self.store.quota(problem.outputs)
+        super().__init__(
+            problem,
+            seed,
+            network=network,
+            optimizer=optimizer,
+            lr=lr,
+            momentum=momentum,
+            weight_decay=weight_decay,
+            schedule=schedule,
+            loss_over=loss_over,
+            renew_optimizer=False,
+            **training,
+        )
+        self.schedule, self.first_task = schedule, first_task or FirstTask()
+        self.use_schedule(self.first_task.schedule or schedule)
+        self.seen, self.new, self.old = (self._labels([]) for _ in range(3))
+        self.teacher: nn.Module | None = None
+        self.stage, self.passes_made, self.passes_due = MAIN, 0, 0
+
+    def on_task_start(self, task: cl_bench.TrainingTask) -> None:
+        before = self.seen.tolist()
+        new = task.classes or torch.cat([y for _, y in task.plain_batches()]).unique().tolist()
+        seen = list(dict.fromkeys([*before, *new]))
+        self.seen, self.new, self.old = map(self._labels, (seen, new, [c for c in before if c not in new]))
+        self.teacher = frozen_copy(self.net) if self.has_teacher and before else None
+        self.prepare(task)
+        super().on_task_start(dataclasses.replace(task, classes=new, seen_classes=seen))
+        self.begin_stage(MAIN, task, **({} if before else dataclasses.asdict(self.first_task)))
+
+    def prepare(self, task: cl_bench.TrainingTask) -> None:
+        """Changes `net` for a task. `seen`, `new`, `old` and `teacher` are set already."""
+
+    def begin_stage(
+        self,
+        name: str,
+        task: cl_bench.TrainingTask,
+        epochs: int | None = None,
+        lr: float | None = None,
+        weight_decay: float | None = None,
+        schedule: Schedule | None = None,
+    ) -> None:
+        """Passes with a new optimiser, over what is now trainable in `net`. None is the protocol's, or the row's."""
+        self.stage, self.passes_made, self.passes_due = name, 0, epochs or task.epochs
+        batches = len(self.batches(task))
+        start_training(self, batches, self.passes_due, schedule or self.schedule, lr=lr, weight_decay=weight_decay)
+
+    def batches(self, task: cl_bench.TrainingTask) -> Any:
+        """A pass of the present stage."""
+        return task.batches(extra=self.store.examples())
+
+    def learn_task(self, task: cl_bench.TrainingTask) -> bool:
+        """Makes one pass, and asks to be called again until the last stage has ended."""
+        for x, y in self.batches(task):
+            self.descend(self.loss(x, y))
+        self.passes_made += 1
+        if self.passes_made == self.passes_due:
+            self.end_stage(task)
+        if self.passes_made < self.passes_due:
+            return True
+        self.herd(task, self.store)
+        self.teacher = None
+        self.optimizer.state.clear()  # The next task has no use for either.
+        return False
+
+    def on_epoch(self, epoch: int) -> None:
+        super().on_epoch(self.passes_made + 1)  # Each stage counts its own.
+
+    def end_stage(self, task: cl_bench.TrainingTask) -> None:
+        """After the last pass of `stage`. The task ends with herding, unless this calls `begin_stage`."""
+
+    def herd(self, task: cl_bench.TrainingTask, store: cl_bench.HerdedStore) -> None:
+        with in_eval_mode(self.net):
+            store.add(task.plain_batches(), lambda x: functional.normalize(self.embed(x).float()))
+
+    def embed(self, x: torch.Tensor) -> torch.Tensor:
+        """The features that the head reads."""
+        return self.activations(x)[-2].flatten(1)
+
+    def predict(self, x: torch.Tensor) -> torch.Tensor:
+        return self.among_seen(self.net(x))
+
+    def final_layer(self, x: torch.Tensor, support: Any) -> Any:
+        parameters, outputs = super().final_layer(x, support)
+        return parameters, lambda *values: self.among_seen(outputs(*values))
+
+    def among_seen(self, outputs: torch.Tensor) -> torch.Tensor:
+        """Rules out the classes that are still to come, once any has come."""
+        if not len(self.seen):
+            return outputs
+        return outputs + outputs.new_full(outputs.shape[1:], -math.inf).index_fill(0, self.seen, 0)
+
+    def _labels(self, labels: list[int]) -> torch.Tensor:
+        return torch.tensor(labels, dtype=torch.int64, device=self.problem.device)
