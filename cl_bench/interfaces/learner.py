@@ -14,6 +14,7 @@ class Learner(ABC):
     - `expect_boundaries()`: once, after the constructor.
     - `on_boundary()`: before each task but the first.
     - `on_task_start(task)`: before each task, with a `TrainingTask`. Nothing has yet been measured in it.
+    - `needs_batches`: if it is false by then, `learn` does nothing in this task, and the passes may be left out.
     - `learn_task(task)`: in place of `learn`, to run its own loop over `task.batches()`. If it returns True it is
       called again, and a run can be saved between calls. So a long task is best learned a pass at a time.
     - `on_epoch(epoch)`: before each pass, counted from 1.

@@ -106,6 +106,10 @@ class Loop:
 
     def _learn_batches(self, passes: Passes, evaluation: Evaluation, interrupts: Interruption) -> bool:
         wrapper, position, size = self.wrapper, self.position, self.tasks.batch_size
+        is_idle = self.boundaries and getattr(wrapper.learner, "needs_batches", True) is False
+        if is_idle and not evaluation.needs_predictions and evaluation.pauses <= {0, passes.batches}:
+            position.batch = passes.batches
+            return True
 
         def predicts(epoch: int) -> bool:
             return evaluation.needs_predictions and epoch == 1
@@ -130,7 +134,7 @@ class Loop:
                         evaluation.after_batch(position.batch)
                         if interrupts(passes, position):
                             return False
-        if passes.batches:
+        if passes.batches and not is_idle:
             wrapper.require_augmentation(position)
         return True
 
