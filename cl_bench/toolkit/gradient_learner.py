@@ -47,9 +47,10 @@ class GradientLearner(Learner):
         clip: The longest that the whole gradient may be.
         schedule: `constant`, `cosine`, or `{use: step, milestones: [...], factor: 0.1}`. A cosine falls to zero over
             each task, and needs boundaries. With a `length` it falls over so many updates, and then starts again. In
-            any of the three, `warmup: N` rises in a line over the first N updates. With `unit: epoch` all of these
-            count a task's passes, which needs boundaries. So does `out_of: N`, which takes the milestones to be for a
-            task of N, and moves them in proportion to the real task's length.
+            any of the three, `warmup: N` rises in a line over the first N updates, or all of a shorter task that the
+            schedule spans. With `unit: epoch` all of these count a task's passes, which needs boundaries. So does
+            `out_of: N`, which takes the milestones to be for a task of N, and moves them in proportion to the real
+            task's length. `quarter-cosine` is CODA-Prompt's fall over each task's passes.
         loss_over: The classes that compete in the training loss: `all`, those `seen` up to this task, or this `task`'s.
             Under `task`, a replayed example of another class competes among those seen. The last two need boundaries.
             Predictions are unchanged.

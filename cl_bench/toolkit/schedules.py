@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt, TypeAdapter
 
 from cl_bench.errors import InputError
 
-Shape = Literal["constant", "cosine", "step"]
+Shape = Literal["constant", "cosine", "quarter-cosine", "step"]
 
 
 @dataclass
@@ -32,28 +32,40 @@ class Schedule:
 
     @property
     def spans_task(self) -> bool:
-        return bool(self.out_of) or (self.use == "cosine" and self.length == "task")
+        return bool(self.out_of) or (self.use in ("cosine", "quarter-cosine") and self.length == "task")
 
     def at(self, count: int, in_task: int) -> float:
         """After so many whole updates or passes, of which the task has `in_task`."""
         length = in_task if self.length == "task" else self.length
+        warmup = self.warmup
+        if self.spans_task:  # However short the task is, the rate reaches its peak.
+            count, warmup = min(count, length - 1), min(warmup, length - 1)
+        elif self.use == "cosine":
+            count %= length
+        if count < warmup:
+            return (count + 1) / (warmup + 1)
         if self.use == "cosine":
-            count = min(count, length - 1) if self.spans_task else count % length
-        if count < self.warmup:
-            return (count + 1) / (self.warmup + 1)
-        if self.use == "cosine":
-            return (1 + math.cos(math.pi * (count - self.warmup) / (length - self.warmup))) / 2
+            return (1 + math.cos(math.pi * (count - warmup) / (length - warmup))) / 2
+        if self.use == "quarter-cosine":  # As in CODA-Prompt's code, and InfLoRA's, it gives its first value twice.
+            return math.cos(0.495 * math.pi * max(0, count - warmup - 1) / max(1, length - warmup - 1))
         reached = count * self.out_of // in_task if self.out_of else count
         return self.factor ** sum(reached >= milestone for milestone in self.milestones)
 
 
-_KEYS = {"constant": set(), "cosine": {"unit", "length"}, "step": {"unit", "milestones", "out_of", "factor"}}
+_KEYS = {
+    "constant": set(),
+    "cosine": {"unit", "length"},
+    "quarter-cosine": {"unit"},
+    "step": {"unit", "milestones", "out_of", "factor"},
+}
 
 
 def read_schedule(given: str | Mapping[str, Any]) -> Schedule:
     if given == "constant":
         return Schedule()
     fields = {"use": given} if isinstance(given, str) else dict(given)
+    if fields.get("use") == "quarter-cosine":
+        fields.setdefault("unit", "epoch")
     try:
         schedule = TypeAdapter(Schedule).validate_python(fields)
     except ValidationError as error:

@@ -103,6 +103,7 @@ def test_a_cosine_with_no_length_spans_each_task(tmp_path):
     [
         ({"use": "cosine", "warmup": 1}, [0.5, 1, 0.75, 0.25] * 2),
         ({"use": "cosine", "warmup": 1, "length": 3}, [0.5, 1, 0.5, 0.5, 1, 0.5, 0.5, 1]),
+        ({"use": "cosine", "warmup": 500}, [0.25, 0.5, 0.75, 1] * 2),
         ({"use": "constant", "warmup": 3}, [0.25, 0.5, 0.75, 1, 1, 1, 1, 1]),
         ({"use": "step", "warmup": 1, "milestones": [6]}, [0.5, 1, 1, 1, 1, 1, 0.1, 0.1]),
     ],
