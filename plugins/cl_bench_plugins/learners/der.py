@@ -24,6 +24,8 @@ class Der(cl_bench.GradientLearner):
 
     The loss is that on the batch, plus `alpha` times the mean squared difference between the present and the stored
     outputs on `replay` stored examples. Stored outputs are those from before the example was learned.
+
+    It is not the DER of Yan et al. (2021), which grows a network: that is `dynamic-expansion`.
     """
 
     version = 1
