@@ -19,7 +19,7 @@ from cl_bench.records.merge import gather, read_folder, results_folders
 from cl_bench.records.model import Component
 from cl_bench.registry.catalog import Catalog, Kind
 from cl_bench.registry.components import constructor, identify_network, resolve
-from cl_bench.registry.networks import catalog_in_use, name_and_parameters
+from cl_bench.registry.networks import catalog_in_use, is_on_frozen_features, name_and_parameters
 from cl_bench.registry.parameters import ParameterError
 from cl_bench.running.job import Job
 from cl_bench.suite.from_python import Classes
@@ -157,7 +157,15 @@ def make_learner(
     name: str, problem: "Problem", seed: int, /, *, plugin: StrPath | Iterable[StrPath] = (), **parameters: Any
 ) -> Any:
     """A registered learner, built from parameters as a suite would give them."""
-    return _registered("learner", name, plugin, parameters)(problem, seed)
+    from cl_bench.running.building import require_fit_for_tokens
+
+    catalog = _catalog(plugin)
+    resolved = _resolved("learner", name, catalog, parameters)
+    if resolved.network and is_on_frozen_features(catalog.find("learner", name).load(), resolved.settings):
+        raise InputError(f"learner {name!r}: only a run gives it a network's features. Give it their problem instead")
+    learner = constructor(resolved, "learner", catalog)(problem, seed)
+    require_fit_for_tokens(learner, problem)
+    return learner
 
 
 def make_network(

@@ -38,6 +38,15 @@ class Line:
         return max(found, key=lambda network: network.parameters, default=None)
 
     @property
+    def ran_on(self) -> str:
+        """Its network, or what it was given in place of one. Empty if its records do not say."""
+        if not (network := self.network):
+            return ""
+        return network.name or (
+            "the encoder's features" if self.entrant.row.stream.settings.get("encoder") else "raw inputs"
+        )
+
+    @property
     def state_bytes(self) -> int | None:
         return self.entrant.state_bytes(self.seeds)
 

@@ -48,7 +48,7 @@ class LazyInputs:
         with preserved(device), self.activity:
             x = self._read(rows)
         heartbeat.beat()
-        return x.to(device, torch.float32).contiguous()
+        return x.to(device, self.problem.input_dtype).contiguous()
 
     @property
     def has_originals(self) -> bool:
@@ -57,7 +57,7 @@ class LazyInputs:
 
     def on_cpu(self, chosen: slice | np.ndarray, originals: list[torch.Tensor] | None = None) -> torch.Tensor:
         """For what `ahead` calls. Given the originals, it need not decode them again."""
-        return self._read(self.rows[chosen], originals).to(_CPU, torch.float32).contiguous()
+        return self._read(self.rows[chosen], originals).to(_CPU, self.problem.input_dtype).contiguous()
 
     def ahead(self, make: Make, numbers: range, examples: int) -> Generator[list[torch.Tensor], None, None]:
         """What `make` gives for each number: one or two tensors of at most so many examples."""
@@ -76,10 +76,16 @@ class LazyInputs:
         x = self.source.plain(originals) if originals and hasattr(self.source, "plain") else self.source[rows.copy()]
         if (x := torch.as_tensor(x).detach()).shape != shape:
             raise BrokenContract(f"{self.name} gave shape {tuple(x.shape)} for {len(rows)} indices, not {shape}")
-        return x
+        return checked_ids(x, self.problem, self.name)
 
 
 Inputs = torch.Tensor | LazyInputs
+
+
+def checked_ids(x: torch.Tensor, problem: Problem, name: str) -> torch.Tensor:
+    if problem.tokenizer and x.is_floating_point() and len(x):
+        raise BrokenContract(f"{name} must hold integers, since its problem has a tokenizer")
+    return x
 
 
 def subset(x: Inputs, chosen: slice | np.ndarray) -> Inputs:
@@ -100,7 +106,7 @@ def in_pieces(x: Inputs) -> Iterator[torch.Tensor]:
 
 
 def bytes_of(problem: Problem, examples: int = 1) -> int:
-    return 4 * max(1, math.prod(problem.input_shape)) * examples
+    return problem.input_dtype.itemsize * max(1, math.prod(problem.input_shape)) * examples
 
 
 class TaskOnDemand(Task):

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import operator
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import torch
 from cl_bench import heartbeat
 from cl_bench.activity import Activity
 from cl_bench.data.augmentation import Augmentation
-from cl_bench.data.lazy import BYTES_LEFT_WHOLE, Inputs, LazyInputs, bytes_of, is_lazy
+from cl_bench.data.frozen import Features, FrozenNetwork
+from cl_bench.data.lazy import BYTES_LEFT_WHOLE, Inputs, LazyInputs, bytes_of, checked_ids, is_lazy
 from cl_bench.data.passes import Passes
 from cl_bench.data.problem import ProblemUnderProtocol, problem_of
 from cl_bench.data.validation import example_ids, split_off
@@ -46,11 +48,17 @@ class Tasks:
         activity: Activity | None = None,
         protocol: Protocol | None = None,
         workers: int = 0,
+        freeze: Callable[[Problem], FrozenNetwork] | None = None,
     ) -> None:
+        """With `freeze`, the inputs are the features of the network that it makes, of plain examples."""
         if not isinstance(getattr(stream, "problem", None), Problem):
             raise BrokenContract("the stream's constructor must set `problem` to a cl_bench.Problem")
         self.protocol = protocol or Protocol()
-        self.problem = _under(self.protocol, dataclasses.replace(problem_of(stream), device=device), stream, seed)
+        self._streams_problem = problem = dataclasses.replace(problem_of(stream), device=device)
+        self.frozen = freeze(problem) if freeze else None
+        if self.frozen:
+            problem, self.protocol = self.frozen.problem, self.protocol.replace(augment=[])
+        self.problem = _under(self.protocol, problem, stream, seed)
         self.has_task_classes = self.problem.kind == "classification" and hasattr(stream, "task_classes")
         scenario = getattr(stream, "scenario", "")
         self.scenario = scenario if isinstance(scenario, str) and scenario in SCENARIOS else ""
@@ -173,7 +181,7 @@ class Tasks:
         return list(dict.fromkeys(classes))
 
     def _checked(self, t: int, part: str, x: Any, y: Any) -> tuple[Any, torch.Tensor]:
-        problem, lazy = self.problem, is_lazy(x)
+        problem, lazy = self._streams_problem, is_lazy(x)
         has_classes = problem.kind == "classification"
         x, y = x if lazy else torch.as_tensor(x).detach(), torch.as_tensor(y).detach()
         count = len(x) if len(x.shape) else 0
@@ -188,12 +196,16 @@ class Tasks:
                 f"the stream's task {t} must have integers from 0 to {problem.outputs - 1} in {part}_y"
             )
         y = y.to(problem.device, torch.int64 if has_classes else torch.float32).contiguous()
+        name = f"{part}_x of the stream's task {t}"
         if lazy or (problem.device.type != "cpu" and x.nbytes > BYTES_LEFT_WHOLE):  # A GPU is sent a block at a time.
-            name = f"{part}_x of the stream's task {t}"
             if part == "train" and hasattr(x, "originals") and not getattr(self.stream, "original_shape", None):
                 raise BrokenContract(f"{name} has originals, so the stream must set original_shape")
-            return LazyInputs(x, np.arange(count, dtype=np.int64), problem, self.activity, name, self._workers), y
-        return x.to(problem.device, torch.float32).contiguous(), y
+            x = LazyInputs(x, np.arange(count, dtype=np.int64), problem, self.activity, name, self._workers)
+        else:
+            x = checked_ids(x, problem, name).to(problem.device, problem.input_dtype).contiguous()
+        if self.frozen:
+            x = LazyInputs(Features(self.frozen, x), np.arange(count), self.problem, self.activity, name)
+        return x, y
 
 
 def task_of(stream: Any, t: int) -> Any:
@@ -214,8 +226,8 @@ def _under(protocol: Protocol, problem: Problem, stream: Any, seed: int) -> Prob
     outside = torch.zeros(classes, classes, dtype=torch.bool, device=problem.device) if protocol.task_labels else None
     original_shape = getattr(stream, "original_shape", None)
     augmentation = Augmentation(protocol.augment, problem, seed, original_shape) if protocol.augment else None
-    shared = problem.kind, problem.input_shape, problem.outputs, problem.device
-    return ProblemUnderProtocol(*shared, outside, augmentation, precision, normalization=problem.normalization)
+    shared = {field.name: getattr(problem, field.name) for field in dataclasses.fields(Problem)}
+    return ProblemUnderProtocol(**shared, outside=outside, augmentation=augmentation, autocast=precision)
 
 
 def _count(stream: Any, attribute: str) -> int:

@@ -25,6 +25,9 @@ class Learner(ABC):
     These optional members need no boundaries:
 
     - `set_task(t)`: under task labels, called before it learns or predicts task t's examples, perhaps many times.
+    - `on_frozen_features`: on its class, true or a class method of its settings. It trains no network, and is given the
+      features of its row's `network` as its inputs, if it has one. A benchmark's default counts if it is pretrained.
+    - `takes_tokens`: whether it can take token ids. By default it can if it holds an `nn.Embedding` once built.
     - `augments`: if true, it gets plain batches and must call `problem.augment`, so that each replay is a new draw.
     - `support_size`, `predict_with_support(x, support_x, support_y)`: to predict from examples that a metric gives it.
     - `learn_block(x, y, batch_size, predict)`: learns many batches, alike wherever blocks are cut. If `predict`, it

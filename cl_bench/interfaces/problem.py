@@ -15,6 +15,9 @@ class Problem:
     `x` is float32 `(n, *input_shape)`. `y` is int64 `(n,)` for classes and float32 `(n, outputs)` for regression.
     Images are channels first, and in [0, 1] unless `normalization` gives the `(mean, std)` taken out of each channel.
     The harness sets that and `device`: a stream leaves them alone.
+
+    With a `tokenizer`, `x` is int64 token ids, padded on the right. That is a folder or a name on the Hugging Face Hub,
+    and `from_pretrained` takes it with `tokenizer_revision`.
     """
 
     kind: Literal["classification", "regression"]
@@ -22,6 +25,8 @@ class Problem:
     outputs: int
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (a device is immutable)
     normalization: tuple[tuple[float, ...], ...] | None = field(default=None, kw_only=True, repr=False)
+    tokenizer: str | None = field(default=None, kw_only=True, repr=False)
+    tokenizer_revision: str | None = field(default=None, kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
         if self.kind not in ("classification", "regression"):
@@ -34,6 +39,11 @@ class Problem:
     def inputs(self) -> int:
         """The number of values in one input."""
         return math.prod(self.input_shape)
+
+    @property
+    def input_dtype(self) -> torch.dtype:
+        """int64 for token ids, and otherwise float32."""
+        return torch.int64 if self.tokenizer else torch.float32
 
     @property
     def task_labels(self) -> bool:

@@ -13,6 +13,7 @@ REPORT = "report"  # The name and identity under which a learner's own numbers a
 LOG = "log"  # The same for the curves of `cl_bench.log`.
 ADDED_LATER = "added later"  # Why a metric has no value at a task that was learned before the suite listed it.
 WARNING = "warning: "  # Begins each of a record's `data_notes` that is a doubt.
+FROZEN = "frozen features of "  # Begins the name of a network that its learner does not train or hold.
 IN_DATA_DIR = "<data>/"  # Begins the name of a file in the data folder, which is elsewhere on every machine.
 _ALL_ROWS_UP_TO, _ROWS_PER_DOUBLING = 100, 4
 

@@ -15,10 +15,18 @@ from cl_bench.records.variants import SPANS_TASK, by_content, changed_defaults, 
 from cl_bench.registry.catalog import Catalog, Kind, Registration
 from cl_bench.registry.inheritance import constructors
 from cl_bench.registry.named_files import current_digest, listed_by
-from cl_bench.registry.networks import MLP, MLP_PARAMETERS, catalog_in_use, name_and_parameters, using
+from cl_bench.registry.networks import (
+    MLP,
+    MLP_PARAMETERS,
+    TRAINING_PARAMETERS,
+    catalog_in_use,
+    is_on_frozen_features,
+    name_and_parameters,
+    using,
+)
 from cl_bench.registry.parameters import ParameterError, as_setting, signature_of
 
-_PATH_WORDS = ("path", "file", "dir", "folder", "root")
+_PATH_WORDS = ("path", "file", "dir", "folder", "root", "tokenizer")
 _identified: list[Component] = []
 
 
@@ -60,12 +68,16 @@ def resolve(
             distinctive[name] = by_content(settings[name], named)
         files |= named
 
-    if signature.takes_a_network and "network" in settings and (settings["network"] or signature.shapes_the_mlp):
-        shape = converted if signature.shapes_the_mlp else {}
+    is_frozen = is_on_frozen_features(registration.load(), settings)
+    shapes_the_mlp = signature.shapes_the_mlp and not is_frozen
+    if signature.takes_a_network and "network" in settings and (settings["network"] or shapes_the_mlp):
+        if is_frozen and isinstance(settings["network"], dict):
+            settings["network"] = {k: v for k, v in settings["network"].items() if k not in TRAINING_PARAMETERS}
+        shape = converted if shapes_the_mlp else {}
         network = _network(settings["network"], shape, catalog or catalog_in_use(), folders.get("network", Path()))
         settings["network"] = {"use": network.use, **{name: network.settings[name] for name in network.passed}}
         settings["network"] = settings["network"] if network.passed else network.use
-        for name in MLP_PARAMETERS if signature.shapes_the_mlp else ():
+        for name in MLP_PARAMETERS if shapes_the_mlp else ():
             if name in network.passed or network.use != MLP:
                 settings.pop(name, None)
         distinctive["network"] = network.identity
@@ -161,6 +173,8 @@ def constructor(component: Component, kind: Kind, catalog: Catalog) -> Callable[
         what = f"{altered[0]}{' or a file that it lists' * (altered[0] in listed)}"
         raise CodeChanged(f"{what}, which {kind} {component.use!r} reads, has changed or gone")
     cls, passed = registration.load(), arguments_of(component, registration)
+    if is_on_frozen_features(cls, component.settings):
+        passed.pop("network", None)
 
     def construct(*arguments: Any) -> Any:
         """Each instance gets arguments of its own, since it may change them."""

@@ -211,8 +211,13 @@ def signature_of(cls: Any, kind: Kind) -> Signature:
     if len(_positional(declared)) < len(_SUPPLIED[kind]) and not any(p.kind is p.VAR_POSITIONAL for p in declared):
         raise ParameterError("", f"{title}{', '.join(_SUPPLIED[kind])}).")
     if kind == "learner" and (chain := constructors(cls)):
-        return _with_inherited(chain)
-    return _own(cls if inspect.isfunction(cls) else inspect.getattr_static(cls, "__init__"), declared, kind)
+        found = _with_inherited(chain)
+    else:
+        found = _own(cls if inspect.isfunction(cls) else inspect.getattr_static(cls, "__init__"), declared, kind)
+    if kind == "learner" and getattr(cls, "on_frozen_features", False) and not found.takes_a_network:
+        network = Parameter("network", Any, None, names_a_network=True)
+        return dataclasses.replace(found, parameters=found.parameters | {"network": network})
+    return found
 
 
 def _declared(constructor: Callable[..., Any]) -> list[inspect.Parameter]:

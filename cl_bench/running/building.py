@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from cl_bench.activity import modified_at
+from cl_bench.data.frozen import FrozenNetwork
 from cl_bench.data.lazy import LazyInputs
 from cl_bench.data.tasks import Tasks
 from cl_bench.errors import BrokenContract, NeedsBoundaries
@@ -21,7 +22,7 @@ from cl_bench.registry import sources
 from cl_bench.registry.catalog import CODE_KINDS, Catalog, Kind, Registration
 from cl_bench.registry.components import constructor, defaults_of
 from cl_bench.registry.imports import imports_of
-from cl_bench.registry.networks import using
+from cl_bench.registry.networks import is_on_frozen_features, name_and_parameters, using
 from cl_bench.running.environment import describe_environment, fixed_environment
 from cl_bench.running.files_used import files_used
 from cl_bench.running.job import Job
@@ -31,6 +32,8 @@ from cl_bench.running.peeking import Watch, data_read_by
 from cl_bench.running.wrapper import LearnerWrapper, build_learner
 from cl_bench.state.outside import SharedState, fingerprint
 from cl_bench.state.randomness import preserved, seed_globals
+from cl_bench.state.walk import parts_of
+from cl_bench.toolkit.networks import build, recipe, require_tokens_taken
 
 _LAZY_SAMPLE = 3
 
@@ -52,6 +55,11 @@ def catalog_for(job: Job) -> Catalog:
     return Catalog(job.plugins, job.debug, needed={part.package for part in job.row.components})
 
 
+def require_fit_for_tokens(learner: Any, problem: Problem) -> None:
+    if problem.tokenizer:
+        require_tokens_taken(problem, "it", learner, parts_of([learner])[0])
+
+
 class Builder:
     """Each part is built with the global generators freshly seeded, so none depends on what was built before it."""
 
@@ -62,6 +70,7 @@ class Builder:
         self._registrations: dict[str, Registration] = {}  # By identity, as are the next two.
         self._constructors: dict[str, Callable[..., Any]] = {}
         self._shared: dict[str, SharedState] = {}
+        self._frozen: FrozenNetwork | None = None
         self._watch = Watch(job.row.learner.files, job.row.stream.files, self._streams_reads)
         # Importing comes first, since it may change the settings that `environment` fixes.
         self._import(job.row.stream, "stream")
@@ -91,7 +100,8 @@ class Builder:
         seed_globals(self.device, self.job.seed, 0, 1)
         with activity:
             built = self._constructors[stream.identity](self.job.seed)
-        return Tasks(built, self.job.seed, self.device, stream.split_off, activity, stream.protocol, self.job.workers)
+        job, freeze = self.job, self._frozen_network if self._is_on_frozen_features() else None
+        return Tasks(built, job.seed, self.device, stream.split_off, activity, stream.protocol, job.workers, freeze)
 
     def recorders(self, problem: Problem) -> dict[str, Recorder]:
         return {
@@ -109,6 +119,7 @@ class Builder:
             self._watch.judge(provider.activity, on_import=True, any_data=not provider.kinds & {"stream", "metric"})
         construct = self._constructors[row.learner.identity]
         learner = build_learner(construct, problem, self.job.seed, row.boundaries, self._watch)
+        require_fit_for_tokens(learner, problem)
         if will_learn and not row.boundaries and getattr(learner, "needs_boundaries", False) is True:
             raise NeedsBoundaries("with these settings it must be told where tasks end. Take out boundaries: false.")
         return learner
@@ -205,6 +216,21 @@ class Builder:
                 networks = [self._import(component.network, "network").load()] if component.network else []
                 self._shared[key] = SharedState(self._registrations[key].load(), *networks)
         return self._registrations[key]
+
+    def _is_on_frozen_features(self) -> bool:
+        learner = self.job.row.learner
+        if not learner.network:
+            return False
+        return is_on_frozen_features(self._import(learner, "learner").load(), learner.settings)
+
+    def _frozen_network(self, problem: Problem) -> FrozenNetwork:
+        """It is built with seed 0, so that all seeds share its features."""
+        if not self._frozen and (network := self.job.row.learner.network):
+            with self._watch:
+                make = recipe(*name_and_parameters(self.job.row.learner.settings["network"]), self._catalog)
+                self._frozen = FrozenNetwork(build(make, problem, 0), problem, network)
+        assert self._frozen
+        return self._frozen
 
     def _metric(self, identity: str) -> Any:
         seed_globals(self.device, self.job.seed, 0, 2)

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from cl_bench.data.frozen import FrozenNetwork
 from cl_bench.errors import InputError
 from cl_bench.interfaces.metric import Support
 from cl_bench.messages import Messages
@@ -38,8 +39,9 @@ def load_learner(job: Job, parts: Mapping[str, Snapshot], t: int) -> Any:
     for module in modules_and_generators([learner])[0]:
         module.eval()
     unseen = None if tasks.protocol.task_labels else tasks.ruled_out(t)
-    if tasks.target_scaling or tasks.problem.precision != torch.float32 or (unseen is not None and unseen.any()):
-        return UnderProtocol(LearnerWrapper(learner, tasks.problem, scaling=tasks.target_scaling), unseen)
+    is_plain = not (tasks.target_scaling or tasks.frozen) and tasks.problem.precision == torch.float32
+    if not is_plain or (unseen is not None and unseen.any()):
+        return UnderProtocol(LearnerWrapper(learner, tasks.problem, scaling=tasks.target_scaling), unseen, tasks.frozen)
     return learner
 
 
@@ -61,30 +63,35 @@ def _at_present_versions(row: Row) -> Row:
 class UnderProtocol:
     """A learner that predicts in the target's units, at the protocol's precision and among the classes it has seen.
 
+    If it ran on frozen features, it takes the stream's own inputs.
+
     It stands in front of the learner, whose own calls to `predict` must stay as they were. All else is passed on.
     """
 
-    def __init__(self, wrapper: LearnerWrapper, unseen: torch.Tensor | None) -> None:
-        vars(self).update(_wrapper=wrapper, _unseen=unseen)
+    def __init__(self, wrapper: LearnerWrapper, unseen: torch.Tensor | None, frozen: FrozenNetwork | None) -> None:
+        vars(self).update(_wrapper=wrapper, _unseen=unseen, _frozen=frozen)
 
     def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
-        self._wrapper.learner.learn(x, self._wrapper.scaled(y))
+        self._wrapper.learner.learn(self._read(x), self._wrapper.scaled(y))
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:
         return self._predicted(x, None)
 
     def predict_with_support(self, x: torch.Tensor, support_x: torch.Tensor, support_y: torch.Tensor) -> torch.Tensor:
-        return self._predicted(x, (support_x, support_y))
+        return self._predicted(x, (self._read(support_x), support_y))
 
     def _predicted(self, x: torch.Tensor, support: Support | None) -> torch.Tensor:
-        return ruled_out(self._wrapper.predict(x, support), self._unseen)
+        return ruled_out(self._wrapper.predict(self._read(x), support), self._unseen)
+
+    def _read(self, x: torch.Tensor) -> torch.Tensor:
+        return self._frozen(x) if self._frozen else x
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._wrapper.learner)
 
     def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple]:
-        return UnderProtocol, (self._wrapper, self._unseen)
+        return UnderProtocol, (self._wrapper, self._unseen, self._frozen)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._wrapper.learner, name)

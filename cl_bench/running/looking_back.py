@@ -97,7 +97,7 @@ class _AllAlike(Tasks):
 
     def held_out(self, t: int) -> tuple[Inputs, torch.Tensor]:
         y, shape = self._first.test_y, self.problem.input_shape
-        return torch.zeros(shape, device=y.device).expand(len(y), *shape), y
+        return y.new_zeros(shape, dtype=self.problem.input_dtype).expand(len(y), *shape), y
 
     def __getitem__(self, t: int) -> Task:
         return self._first

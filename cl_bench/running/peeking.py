@@ -16,6 +16,7 @@ from cl_bench.running.files_used import users_data
 _NEVER_DATA = {*CODE_SUFFIXES, ".nbi", ".nbc", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".lock"}
 _WEIGHTS = {".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".onnx"}
 _ALWAYS_DATA = {".csv", ".tsv", ".arff", ".data", ".npy", ".npz", ".parquet", ".gz"}  # In an installed package too.
+_OF_A_TOKENIZER = ("tokenizer.", "vocab.", "merges.txt", "spiece.model", "spm.model", "sentencepiece.", "added_tokens.")
 _LARGEST_SETTINGS = 4096  # Bytes of JSON.
 
 
@@ -87,6 +88,8 @@ def _files_read(activity: Activity, start: int = 0) -> list[Path]:
 
 def _may_be_data(file: Path) -> bool:
     if file.suffix in _NEVER_DATA or "config" in file.name or not os.path.isfile(file):  # noqa: PTH113 (it never raises)
+        return False
+    if file.name.startswith(_OF_A_TOKENIZER):  # A network reads its stream's tokenizer.
         return False
     return file.suffix != ".json" or file.stat().st_size > _LARGEST_SETTINGS
 

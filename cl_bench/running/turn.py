@@ -156,7 +156,7 @@ class Running:
         progress.facts |= self._totals() | {
             "scenario": loop.tasks.scenario,
             "reviews_tasks": loop.boundaries and hasattr(wrapper.learner, "review_task"),
-            "network": wrapper.network,
+            "network": loop.tasks.frozen.described if loop.tasks.frozen else wrapper.network,
             "engine": wrapper.engine,
             "not_compiled": wrapper.compiled.history.given_up if wrapper.compiled else "",
         }

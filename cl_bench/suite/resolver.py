@@ -10,7 +10,7 @@ from cl_bench.errors import InputError, closest, one_line
 from cl_bench.records.model import REPORT, Component
 from cl_bench.registry import components
 from cl_bench.registry.catalog import Catalog, Kind, Registration
-from cl_bench.registry.networks import MLP, MLP_PARAMETERS
+from cl_bench.registry.networks import MLP, MLP_PARAMETERS, is_on_frozen_features, is_pretrained
 from cl_bench.registry.parameters import ParameterError, signature_of
 from cl_bench.suite.choice import Choice
 from cl_bench.suite.document import Document, Place
@@ -63,6 +63,9 @@ class Resolver:
                 if name in entry.params:
                     raise ParameterError(name, f"{name!r} is given twice, once under 'params'.")
             component = components.resolve(registration, given, folders, self.catalog)
+            if not any(map(_is_of_network, own)) and self._has_untrained_features(registration, component):
+                given = {key: value for key, value in given.items() if not _is_of_network(key)}
+                component = components.resolve(registration, given, folders, self.catalog)
             return component.replace(replaces_built_in=self.catalog.replaces_built_in(registration))
         except ParameterError as error:
             name = error.parameter if error.parameter in shared | own else error.parameter.partition(".")[0]
@@ -77,6 +80,12 @@ class Resolver:
             if choice and name in choice.overrides:
                 where = f"--set {choice.entry.name}.{name}={choice.overrides[name]}"
             raise InputError(f"{where}: {kind} {entry.use!r}: {error}") from None
+
+    def _has_untrained_features(self, registration: Registration, learner: Component) -> bool:
+        """A learner that trains no network takes the benchmark's only if that is pretrained."""
+        if not (learner.network and is_on_frozen_features(registration.load(), learner.settings)):
+            return False
+        return not is_pretrained(self.catalog.find("network", learner.network.use).load(), learner.network)
 
     def check_defaults(self, benchmark: Benchmark, place: Place) -> None:
         """A default that no learner at all can take is a misspelling. A row that takes it may be added later."""
@@ -97,6 +106,10 @@ class Resolver:
             if choice and choice.added_by_flag
             else self.document.where(place)
         )
+
+
+def _is_of_network(key: str) -> bool:
+    return key.partition(".")[0] == "network"
 
 
 def _defaults_for(registration: Registration, own: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:

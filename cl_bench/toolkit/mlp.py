@@ -11,7 +11,7 @@ from torch import nn
 from cl_bench.errors import NotApplicable, unknown
 from cl_bench.interfaces.problem import Problem
 from cl_bench.registry.networks import MLP
-from cl_bench.toolkit.networks import named
+from cl_bench.toolkit.networks import named, require_tokens_taken
 
 Activation = Literal["relu", "leaky-relu", "elu", "tanh", "sigmoid", "linear"]
 Init = Literal["xavier", "kaiming", "torch"]
@@ -50,6 +50,7 @@ def network(
         raise ValueError(unknown("activation", activation, _ACTIVATIONS))
     if init not in _INITS:
         raise ValueError(unknown("init", init, _INITS))
+    require_tokens_taken(problem, f"the network {MLP}", None, ())
     activation_class, hidden_gain = _ACTIVATIONS[activation]
     generator = torch.Generator().manual_seed(seed)
 

@@ -4,14 +4,14 @@ import contextlib
 import copy
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
 from cl_bench.activity import note_network
-from cl_bench.errors import InputError
+from cl_bench.errors import InputError, NotApplicable
 from cl_bench.interfaces.problem import Problem
 from cl_bench.registry.catalog import Catalog, Registration
 from cl_bench.registry.parameters import ParameterError, as_setting, signature_of
@@ -42,12 +42,31 @@ def build(make: Recipe, problem: Problem, seed: int) -> nn.Module:
         net = make(problem, seed)
         if not isinstance(net, nn.Module):
             raise InputError(f"a network must be a torch.nn.Module, not a {type(net).__name__}")
+        require_tokens_taken(problem, f"the network {name_of(net)}", net, net.modules())
         net.to(problem.device)
         if any(map(nn.parameter.is_lazy, net.parameters())):
             with torch.no_grad():
-                net.eval()(torch.zeros(1, *problem.input_shape, device=problem.device))
+                net.eval()(blank(problem))
         net.train()  # A model from `from_pretrained` comes in eval mode.
     return net
+
+
+def blank(problem: Problem) -> torch.Tensor:
+    """A batch of one input, to try a network on."""
+    return torch.zeros(1, *problem.input_shape, dtype=problem.input_dtype, device=problem.device)
+
+
+def require_tokens_taken(problem: Problem, who: str, owner: Any, modules: Iterable[nn.Module]) -> None:
+    """Ids would pass for numbers. A learner or a network takes them if it says so, or else if it has an embedding."""
+    if not problem.tokenizer:
+        return
+    embeds = (isinstance(m, nn.Embedding | nn.EmbeddingBag) or getattr(m, "takes_tokens", False) for m in modules)
+    if not (any(embeds) if (said := getattr(owner, "takes_tokens", None)) is None else said):
+        raise NotApplicable(
+            f"{who} needs vectors, and the stream gives token ids. Give the stream an `encoder` in place of its "
+            "`tokenizer`, or give the benchmark a pretrained text network, if the learner can work on one. Code of "
+            "your own that reads ids without an nn.Embedding sets takes_tokens = True"
+        )
 
 
 def named(net: nn.Module, name: str) -> Any:

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from cl_bench.errors import NotApplicable
 from cl_bench.interfaces.problem import Problem
+from cl_bench.toolkit.networks import blank
 
 _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
 
@@ -34,7 +35,7 @@ class Trace:
 
     def hidden(self) -> list[torch.Tensor]:
         """Each layer's input but the first's, with a convolution's channels kept apart. The head's comes last."""
-        *body, (head, features) = self._up_to_head()
+        *body, (head, features) = self.up_to_head()
         # A dense layer that is applied at each position has no units along dimension 1, and a shortcut nothing new.
         inputs = [h for layer, h in body if isinstance(layer, _CONVOLUTIONS) or h.dim() == 2]
         inputs = [h for h in dict.fromkeys(inputs) if h is not body[0][1]]
@@ -43,7 +44,7 @@ class Trace:
         return [self._unflattened.get(h, h) for h in inputs]
 
     def final_layer(self) -> tuple[tuple[torch.Tensor, ...], Callable[..., torch.Tensor]]:
-        head, features = self._up_to_head()[-1]
+        head, features = self.up_to_head()[-1]
         own = dict(head.named_parameters(recurse=False))
         assert self._last_output
         output, version = self._last_output
@@ -63,7 +64,7 @@ class Trace:
             self.calls.append((module, arguments[0]))
             self._last_output = output, output._version
 
-    def _up_to_head(self) -> list[tuple[nn.Module, torch.Tensor]]:
+    def up_to_head(self) -> list[tuple[nn.Module, torch.Tensor]]:
         places = [place for place, (layer, _) in enumerate(self.calls) if isinstance(layer, nn.Linear)]
         if not places:
             raise NotApplicable("no linear head")
@@ -74,7 +75,7 @@ def head_parameters(net: nn.Module, problem: Problem) -> list[nn.Parameter]:
     """The trained ones of the last dense layer, and of any that read the same input, as the heads of tasks do."""
     modes = {module: module.training for module in net.modules()}
     with torch.no_grad():
-        calls = Trace(net.eval(), torch.zeros(1, *problem.input_shape, device=problem.device)).calls
+        calls = Trace(net.eval(), blank(problem)).calls
     for module, mode in modes.items():
         module.training = mode
     dense = [(layer, h) for layer, h in calls if isinstance(layer, nn.Linear)]

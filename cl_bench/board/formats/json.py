@@ -75,6 +75,7 @@ def _table(board: Board, table: Table) -> dict[str, Any]:
             "model_bytes": line.model_bytes,
             "example_bytes": line.example_bytes,
             "network": line.network and line.network.model_dump(),
+            "ran_on": line.ran_on or None,
             "chosen": line.entrant.row.chosen or None,
             "at_grid_edge": line.entrant.row.at_grid_edge,
             "note": line.note,

@@ -7,11 +7,11 @@ from rich.cells import cell_len
 
 from cl_bench.board.formats.meanings import MEANINGS, meaning_of
 from cl_bench.board.hardware import is_mixed
-from cl_bench.board.numbers import duration, listed_seeds, size, with_spread
+from cl_bench.board.numbers import duration, listed, listed_seeds, size, with_spread
 from cl_bench.board.protocols import in_words
 from cl_bench.board.ranking import Board, Line, Table
 from cl_bench.board.scoring import Cell, Column
-from cl_bench.records.model import Row
+from cl_bench.records.model import FROZEN, Row
 
 _UNKNOWN = "unknown"
 _LEADING = ("rank", "learner")
@@ -83,6 +83,20 @@ def _after_scores(board: Board, table: Table, columns: list[Column]) -> dict[str
     return {name: name not in numbers for name, is_wanted in wanted.items() if is_wanted}
 
 
+def what_rows_ran_on(table: Table) -> list[str]:
+    """A sentence, for a table that has no column to say it. The largest group of rows goes unnamed."""
+    groups: dict[str, list[str]] = {}
+    for line in (line for line in table.lines if line.cells):
+        is_trained = line.network and line.network.name and not line.ran_on.startswith(FROZEN)
+        what = "a network of its own" if line.ran_on == "own" else "the network " * bool(is_trained) + line.ran_on
+        groups.setdefault(what or "what its record does not say", []).append(line.entrant.name)
+    if not any(line.ran_on for line in table.lines if line.cells):
+        return []
+    *fewer, most = sorted(groups, key=lambda what: len(groups[what]))
+    named = [f"{listed(groups[what], len(table.lines))} ran on {what}" for what in fewer]
+    return [f"{'; '.join(named)}; every other row on {most}." if named else f"Every row ran on {most}."]
+
+
 def row_notes(layout: Layout) -> list[str]:
     """Each note once, after the rows that have it."""
     names: dict[str, list[str]] = {}
@@ -127,7 +141,7 @@ def _row(
     count = network.parameters if network else None
     by_header = {
         **{_published_header(column, board): _published(line, column) for column in board.columns},
-        "network": (network.name or "none" if network else _UNKNOWN, None),
+        "network": (line.ran_on or _UNKNOWN, None),
         "parameters": ("" if count is None else f"{count:,}", count),
         "training time": ("" if seconds is None else f"{duration(seconds)} ({line.engine})", seconds),
         **{name: (_UNKNOWN if count is None else size(count), count) for name, count in stored.items()},
@@ -197,7 +211,9 @@ def _rank(line: Line) -> str:
 
 
 def _notes(board: Board, table: Table, columns: list[Column]) -> list[str]:
-    notes = [*table.data_warnings, *table.notes]
+    notes = [*table.data_warnings, *table.notes, *([] if table.networks_differ else what_rows_ran_on(table))]
+    if any(line.ran_on.startswith(FROZEN) for line in table.lines):
+        notes.append("Frozen features are of plain examples, and computing them is in no row's time or stored bytes.")
     if unlike := [board.heading(column) for column in columns if table.is_unlike(column)]:
         notes.append(
             f"Not like for like: {', '.join(unlike)}. A row marked (lent) was given an earlier task's examples for "

@@ -7,7 +7,7 @@ MEANINGS = {
     "rank": "The place on the first score. A ~ means that the seeds do not separate the row from the next.",
     "learner": "A method with its settings.",
     "published": "The value that others have published, with its standard error, and whether ours agrees with it.",
-    "network": "The network that it trains. One that it builds by itself is shown as own.",
+    "network": "The network that it trains, or else what it ran on. One that it builds by itself is shown as own.",
     "parameters": "The number of weights in that network.",
     "training time": "The time inside the learner, on one core. Lower is cheaper. In brackets is what computed it: "
     "torch is ordinary PyTorch, and numba a compiled kernel, which can be hundreds of times as fast. "

@@ -60,7 +60,7 @@ def leaderboard(boards: Sequence[Board], table: Table | None = None) -> Rows:
                         *(cell.mean, cell.std, line.rank, line.separated_from_next, column.role, column.better),
                         *(line.train_seconds, line.engine, "; ".join(filter(None, [cell.reason, line.note]))),
                         *(entrant.row.chosen, line.state_bytes),
-                        *((network.name, network.parameters) if network else (None, None)),
+                        *((line.ran_on, network.parameters) if network else (None, None)),
                         *((published[0].mean, published[0].standard_error, published[1]) if published else [None] * 3),
                         *(line.model_bytes, line.example_bytes, column.unit, entrant.was_lent(column)),
                         warnings,

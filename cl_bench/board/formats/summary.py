@@ -1,6 +1,6 @@
 """An overall standing, and who leads, as the text that people read."""
 
-from cl_bench.board.formats.layout import Layout, cell_text
+from cl_bench.board.formats.layout import Layout, cell_text, what_rows_ran_on
 from cl_bench.board.numbers import counted, listed, listed_seeds
 from cl_bench.board.ranking import Table
 from cl_bench.board.standing import Part, Place, Standing
@@ -21,7 +21,10 @@ def lay_out_standing(standing: Standing) -> Layout:
     header = ["rank", "learner", "mean rank", "95% interval", "groups", *(part.benchmark for part in parts)]
     rows = [[*_overall(p), *(_score(part, p) for part in parts), *[(p.note, None)] * has_notes] for p in places]
     meanings = [_MEANINGS[name] for name in header[:5]] + [_described(part) for part in parts]
-    notes = [" ".join([f"{part.benchmark}: {_described(part)}", *part.table.data_warnings]) for part in parts]
+    notes = [
+        " ".join([f"{part.benchmark}: {_described(part)}", *part.table.data_warnings, *what_rows_ran_on(part.table)])
+        for part in parts
+    ]
     if standing.ranked:
         notes.append(
             "The mean rank is over the benchmarks, among the learners that are ranked on all. Its interval is a "

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import cl_bench
 
@@ -37,6 +38,32 @@ def commit(repository: str, revision: str, by_hand: str, filename: str | None = 
         else:
             file = hf_hub_download(repository, name := filename or "config.json", revision=revision or None)
     return Path(file).parents[name.count("/")].name
+
+
+def optional_file(repository: str, revision: str, filename: str, otherwise: str) -> Path | None:
+    """None if the repository is known to have no such file."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if not (file := try_to_load_from_cache(repository, filename, revision=revision)):
+        with explained(repository, otherwise):
+            try:
+                file = hf_hub_download(repository, filename, revision=revision)
+            except Exception as error:
+                if getattr(getattr(error, "response", None), "status_code", None) != 404:
+                    raise
+    return Path(file) if isinstance(file, str) else None
+
+
+def from_cache_first(load: Callable[..., Any], name: str, by_hand: str, what: str = "model") -> Any:
+    """transformers would ask the hub about files that it already has. `name` may be a folder."""
+    try:
+        return load(local_files_only=True)
+    except Exception as error:
+        if Path(name).is_dir():
+            cause = " ".join(str(error).split())[:200]
+            raise cl_bench.InputError(f"could not read the {what} in {name} ({cause}).") from error
+    with explained(name, by_hand):
+        return load()
 
 
 @contextlib.contextmanager

@@ -68,7 +68,7 @@ def attach_kernel(learner: Any, name: str, engine: Engine) -> None:
     kernel, problem = _KERNELS[name], learner.problem
     is_built_in = type(learner).__module__.startswith("cl_bench_plugins.learners.")
     is_plain = problem.precision == torch.float32 and not (problem.task_labels or problem.is_augmented)
-    is_wanted = engine == "auto" and problem.device.type == "cpu"
+    is_wanted = engine == "auto" and problem.device.type == "cpu" and not problem.tokenizer
     if is_wanted and is_built_in and is_plain and kernel.covers(learner):
         learner.kernel = import_module(f"cl_bench_plugins.kernels.{name}")
         learner.engine = learner.kernel.ENGINE

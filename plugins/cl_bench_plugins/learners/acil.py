@@ -20,10 +20,11 @@ class Acil(cl_bench.Learner):
     same weights.
 
     Departure: they first train a network on a whole first task, which a row is not given. The inputs are meant to be
-    an encoder's features.
+    frozen features, of an encoder or of a pretrained `network`.
     """
 
     version = 1
+    on_frozen_features = True
     example_attributes = ()
 
     def __init__(

@@ -13,6 +13,7 @@ class Constant(cl_bench.Learner):
     """
 
     version = 1
+    takes_tokens = True
 
     def __init__(self, problem: cl_bench.Problem, seed: int) -> None:
         self.problem, self.count = problem, 0

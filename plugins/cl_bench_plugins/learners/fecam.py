@@ -14,7 +14,7 @@ _PILOTS_SHRINKAGE = 100
 
 
 class Fecam(cl_bench.Learner):
-    """The class that is nearest by a Mahalanobis distance of its own. Its inputs are meant to be an encoder's features.
+    """The class that is nearest by a Mahalanobis distance of its own. Its inputs are meant to be frozen features.
 
     Source: Goswami et al. (2023), "FeCAM: Exploiting the Heterogeneity of Class Distributions in Exemplar-Free
     Continual Learning".
@@ -32,6 +32,7 @@ class Fecam(cl_bench.Learner):
     the authors' code divides by zero.
     """
 
+    on_frozen_features = True
     example_attributes = ()
 
     @classmethod

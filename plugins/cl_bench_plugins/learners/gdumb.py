@@ -78,7 +78,7 @@ class Gdumb(Retraining):
         )
         self.warm_restarts = warm_restarts and not self.optimizer_settings()["is_scheduled"]
         self.cutmix = 0.5 * (is_image and problem.input_shape[0] == 3) if cutmix is None else cutmix
-        self.x = torch.zeros(buffer, *problem.input_shape, device=problem.device)
+        self.x = torch.zeros(buffer, *problem.input_shape, dtype=problem.input_dtype, device=problem.device)
         self.labels, self.count = np.full(buffer, -1), 0
         self.seen = np.zeros(problem.outputs, bool)
         self.rng, self.is_first_pass = np.random.default_rng(seed), True

@@ -26,6 +26,7 @@ class GenerativeReplay(cl_bench.GradientLearner):
     `variance_bias` is true.
     """
 
+    takes_tokens = False
     version = 1
     former_defaults: ClassVar = {"variance_bias": True}
     needs_boundaries = True

@@ -49,6 +49,8 @@ class Joint(Retraining):
 
 
 def _compact(x: torch.Tensor) -> torch.Tensor:
+    if not x.is_floating_point():
+        return x
     as_bytes = (255 * x).round().to(torch.uint8)
     return as_bytes if torch.equal(_restored(as_bytes), x) else x
 

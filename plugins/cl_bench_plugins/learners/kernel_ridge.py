@@ -25,6 +25,7 @@ class KernelRidge(cl_bench.Learner):
     """
 
     version = 1
+    on_frozen_features = True
 
     def __init__(
         self,

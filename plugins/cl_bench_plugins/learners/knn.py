@@ -27,6 +27,7 @@ class NearestNeighbours(cl_bench.Learner):
     """
 
     version = 1
+    on_frozen_features = True
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ class RecursiveLeastSquares(cl_bench.Learner):
     """
 
     version = 1
+    on_frozen_features = True
     example_attributes = ()
 
     def __init__(self, problem: cl_bench.Problem, seed: int, decay: Probability = 0.999, ridge: Positive = 1.0) -> None:

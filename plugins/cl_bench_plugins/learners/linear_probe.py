@@ -22,6 +22,7 @@ class LinearProbe(Joint):
     """
 
     version = 1
+    on_frozen_features = True
     former_defaults: ClassVar = {"scale_up": False}
 
     def __init__(

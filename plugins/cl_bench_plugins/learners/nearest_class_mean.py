@@ -18,6 +18,7 @@ class NearestClassMean(cl_bench.Learner):
     """
 
     version = 1
+    on_frozen_features = True
 
     def __init__(
         self, problem: cl_bench.Problem, seed: int, distance: Literal["euclidean", "cosine"] = "euclidean"

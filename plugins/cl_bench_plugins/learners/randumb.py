@@ -29,6 +29,7 @@ class RanDumb(cl_bench.Learner):
     """
 
     version = 1
+    on_frozen_features = True
     former_defaults: ClassVar = {"features": 2000, "input_std": 0.3081}
     example_attributes = ("first",)
 

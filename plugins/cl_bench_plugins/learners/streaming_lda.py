@@ -14,14 +14,15 @@ class StreamingLda(cl_bench.Learner):
 
     Source: Hayes and Kanan (2020), "Lifelong Machine Learning with Deep Streaming Linear Discriminant Analysis".
 
-    As in the authors' code, a class's first example deviates from a mean of zero. The inputs are meant to be an
-    encoder's features.
+    As in the authors' code, a class's first example deviates from a mean of zero. The inputs are meant to be
+    frozen features, of an encoder or of a pretrained `network`.
 
     Departure: the authors start from a fit to the whole first task, which needs boundaries. Here the covariance starts
     at zero, as in Avalanche.
     """
 
     version = 1
+    on_frozen_features = True
     example_attributes = ()
 
     def __init__(

@@ -1,5 +1,6 @@
 """Pairs of classes, without end."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 import cl_bench
 from cl_bench_plugins.encoders.settings import Given
+from cl_bench_plugins.encoders.tokenizers import MAX_TOKENS
 from cl_bench_plugins.streams.images import EveryClassEachTask, Order, Size, Source, relabelled, version_for_dataset
 from cl_bench_plugins.streams.plain_images import Transforms
 from cl_bench_plugins.streams.sources import Columns
@@ -42,6 +44,8 @@ class ClassPairs(EveryClassEachTask):
         order: Order = "file",
         normalize: bool = False,
         encoder: Given = None,
+        tokenizer: str | None = None,
+        max_tokens: PositiveInt = MAX_TOKENS,
         preprocess: Transforms | None = None,
         test_path: Path | None = None,
         image: str | None = None,
@@ -53,6 +57,7 @@ class ClassPairs(EveryClassEachTask):
     ) -> None:
         reading: dict[str, Any] = {"test_path": test_path, "image": image, "target": target, "root": root}
         reading |= {"table": table, "text": text, "target_path": target_path, "preprocess": preprocess}
+        reading |= {"tokenizer": tokenizer, "max_tokens": max_tokens}
         sizes = size, train_size, test_size, batch_size
         super().__init__(seed, dataset, path, *sizes, order=order, normalize=normalize, encoder=encoder, **reading)
         if self.data.classes < 2:
@@ -61,7 +66,7 @@ class ClassPairs(EveryClassEachTask):
         train, test = (np.sort(np.bincount(part.labels, minlength=self.data.classes))[:2] for part in parts)
         self.check_sizes(int(train.sum()), int(test.sum()), "the smallest pair")
         self.repeats, self.classes = repeats, ["first", "second"]
-        self.problem = cl_bench.Problem("classification", self.problem.input_shape, 2)
+        self.problem = dataclasses.replace(self.problem, outputs=2)
 
     def pair(self, t: int) -> np.ndarray:
         if self.repeats:

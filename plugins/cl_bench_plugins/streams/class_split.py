@@ -1,5 +1,6 @@
 """A dataset, a few classes at a time."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 import cl_bench
 from cl_bench_plugins.encoders.settings import Given
+from cl_bench_plugins.encoders.tokenizers import MAX_TOKENS
 from cl_bench_plugins.streams.images import ImageStream, Order, Size, Source, relabelled, version_for_dataset
 from cl_bench_plugins.streams.plain_images import Transforms
 from cl_bench_plugins.streams.sources import Columns
@@ -61,6 +63,10 @@ class ClassSplit(ImageStream):
     takes that stream's settings for reading a file, such as `separator`, `quotes`, `encoding` and `header_row`.
     `clinc150` leaves out its validation and out-of-scope requests.
 
+    Text needs an `encoder`, which gives frozen features, or a `tokenizer`, which gives token ids for a network such as
+    `hugging-face`. That is a folder, or a name on the hub with `@revision` if you wish. Each text is cut or padded to
+    `max_tokens`.
+
     In your own data, no copy of a training example is held out. Copies are images with equal pixels (equal files, if
     over 2,000, or with `preprocess` or an encoder and no `size`), or texts that differ only in letter case and spacing.
     """
@@ -86,6 +92,8 @@ class ClassSplit(ImageStream):
         order: Order = "file",
         normalize: bool = False,
         encoder: Given = None,
+        tokenizer: str | None = None,
+        max_tokens: PositiveInt = MAX_TOKENS,
         preprocess: Transforms | None = None,
         test_path: Path | None = None,
         image: str | None = None,
@@ -97,6 +105,7 @@ class ClassSplit(ImageStream):
     ) -> None:
         reading: dict[str, Any] = {"test_path": test_path, "image": image, "target": target, "root": root}
         reading |= {"table": table, "text": text, "target_path": target_path, "preprocess": preprocess}
+        reading |= {"tokenizer": tokenizer, "max_tokens": max_tokens}
         sizes = size, train_size, test_size, batch_size
         super().__init__(seed, dataset, path, *sizes, order=order, normalize=normalize, encoder=encoder, **reading)
         arriving = self._arriving(class_order, shuffle_classes)
@@ -116,7 +125,7 @@ class ClassSplit(ImageStream):
             for run in runs:
                 self.new_labels[run] = torch.arange(len(run))
             outputs = max(map(len, runs))
-            self.problem = cl_bench.Problem("classification", self.problem.input_shape, outputs)
+            self.problem = dataclasses.replace(self.problem, outputs=outputs)
             self.classes = ["/".join(self.classes[run[i]] for run in runs if i < len(run)) for i in range(outputs)]
 
     def example_ids(self, t: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Telling how many texts are longer than their encoder reads."""
+"""Telling how many texts are longer than their encoder reads, or than `max_tokens`."""
 
 import hashlib
 
@@ -14,7 +14,9 @@ def cut_short(cache: Cache | None, data: Dataset) -> list[str]:
     parts = data.train, data.test
     digest = hashlib.sha256(b"".join(sorted(digest for part in parts for digest in part.digests))).hexdigest()[:32]
     found = cache.get(f"cut-{digest}", lambda: encoder.count_cut([text for part in parts for text in part.images]))
-    if not (count := int(found["count"])):
-        return []
-    share = f"{count:,} of {sum(map(len, parts)):,} texts {'was' if count == 1 else 'were'}"
-    return [f"{share} cut short: the encoder reads only the first {int(found['limit']):,} tokens."]
+    return cut_warning(int(found["count"]), data, f"the encoder reads only the first {int(found['limit']):,} tokens")
+
+
+def cut_warning(count: int, data: Dataset, cause: str) -> list[str]:
+    share = f"{count:,} of {len(data.train) + len(data.test):,} texts {'was' if count == 1 else 'were'}"
+    return [f"{share} cut short: {cause}."] if count else []

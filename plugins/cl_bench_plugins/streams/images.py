@@ -14,8 +14,15 @@ from cl_bench_plugins.encoders.cache import Cache, Encoded, encoded
 from cl_bench_plugins.encoders.changed_images import with_features
 from cl_bench_plugins.encoders.models import make_encoder
 from cl_bench_plugins.encoders.settings import Given, pinned
+from cl_bench_plugins.encoders.tokenizers import (
+    MAX_TOKENS,
+    load_tokenizer,
+    name_and_revision,
+    pinned_tokenizer,
+    token_ids,
+)
 from cl_bench_plugins.streams.copies import counted
-from cl_bench_plugins.streams.cut_texts import cut_short
+from cl_bench_plugins.streams.cut_texts import cut_short, cut_warning
 from cl_bench_plugins.streams.datasets import Labelled
 from cl_bench_plugins.streams.folder_layout import listed
 from cl_bench_plugins.streams.image_folder import is_plain_and_small
@@ -44,11 +51,12 @@ class WithEncoder(cl_bench.Stream):
     """A stream that takes `encoder`. A subclass writes `lazy_task`, and `example_ids` to match it."""
 
     cache: Cache | None = None
-    public_settings: tuple[str, ...] = ("encoder", "preprocess")
+    public_settings: tuple[str, ...] = ("encoder", "preprocess", "tokenizer")
 
     @classmethod
     def pin_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return {"encoder": pinned(settings["encoder"])} if settings.get("encoder") else {}
+        pins: dict[str, Callable[[Any], Any]] = {"encoder": pinned, "tokenizer": pinned_tokenizer}
+        return {name: pin(settings[name]) for name, pin in pins.items() if settings.get(name)}
 
     def task(self, t: int) -> cl_bench.Task:
         return in_memory(self.lazy_task(t))
@@ -89,6 +97,8 @@ class ImageStream(WithEncoder):
         order: Order = "file",
         normalize: bool = False,
         encoder: Given = None,
+        tokenizer: str | None = None,
+        max_tokens: PositiveInt = MAX_TOKENS,
         preprocess: Transforms | None = None,
         test_path: Path | None = None,
         image: str | None = None,
@@ -100,10 +110,17 @@ class ImageStream(WithEncoder):
     ) -> None:
         if dataset in TEXTS and self.changes_pixels:
             raise cl_bench.InputError("this stream changes pixels, so it cannot take text")
-        if dataset in TEXTS and not encoder:
+        if dataset in TEXTS and bool(encoder) == bool(tokenizer):
             raise cl_bench.InputError(
-                "text needs an encoder, as in {use: sentence-transformer, model: all-MiniLM-L6-v2}"
+                "text needs an encoder, as in {use: sentence-transformer, model: all-MiniLM-L6-v2}, or else a "
+                "tokenizer, as in sentence-transformers/all-MiniLM-L6-v2" + ", and not both" * bool(encoder)
             )
+        if tokenizer and dataset not in TEXTS:
+            raise cl_bench.InputError("tokenizer is for text, and this dataset holds images")
+        if max_tokens != MAX_TOKENS and not tokenizer:
+            raise cl_bench.InputError("max_tokens is for a stream with a tokenizer")
+        if tokenizer and normalize:
+            raise cl_bench.InputError("token ids cannot be normalised, so leave out 'normalize'")
         if encoder and normalize:
             raise cl_bench.InputError("an encoder does its own normalising, so leave out 'normalize'")
         if dataset in TEXTS and preprocess:
@@ -122,7 +139,11 @@ class ImageStream(WithEncoder):
         if self.has_originals:
             self.original_shape = self.data.train.images.original_shape
         self.seed, self.train_size, self.test_size, self.batch_size = seed, train_size, test_size, batch_size
-        self.use_encoder(encoder, self.data.train.example(0), self.data.classes)
+        self.tokens: list[np.ndarray] = []
+        if tokenizer:
+            self._use_tokenizer(tokenizer, max_tokens)
+        else:
+            self.use_encoder(encoder, self.data.train.example(0), self.data.classes)
         self.encoded: list[Encoded] = []
         if self.cache and not self.changes_pixels:
             self.encoded = [encoded(self.cache, part) for part in (self.data.train, self.data.test)]
@@ -184,6 +205,18 @@ class ImageStream(WithEncoder):
         """Of the training examples that `draw` gives."""
         return self.data.train.ids[next(self._rows(t, classes))]
 
+    def _use_tokenizer(self, given: str, max_tokens: int) -> None:
+        name, revision = name_and_revision(given)
+        tokenizer = load_tokenizer(name, revision)
+        parts = [token_ids(tokenizer, part.images, max_tokens) for part in (self.data.train, self.data.test)]
+        self.tokens = [ids for ids, _ in parts]
+        self.problem = cl_bench.Problem(
+            "classification", (max_tokens,), self.data.classes, tokenizer=name, tokenizer_revision=revision
+        )
+        whose = f"{name} at revision {revision[:12]}" if revision else Path(name).name
+        self.data_summary = f"at most {max_tokens:,} token ids for each, from {whose}"
+        self.data_warnings = cut_warning(sum(cut for _, cut in parts), self.data, f"max_tokens is {max_tokens:,}")
+
     def _measured_normalization(self) -> Normalization:
         """`order: content` reads every image anyway, and must not depend on which of them come first."""
         examples = self.data.train
@@ -196,7 +229,7 @@ class ImageStream(WithEncoder):
     def _drawn(self, t: int, classes: np.ndarray | None, read: Reader) -> cl_bench.Task:
         parts: list[Any] = []
         both, lazy = (self.data.train, self.data.test), WithOriginals if self.has_originals else LazyImages
-        inputs = self.encoded or [part.images for part in both]
+        inputs = self.encoded or self.tokens or [part.images for part in both]
         for part, x, rows in zip(both, inputs, self._rows(t, classes), strict=True):
             parts += [lazy(x, rows, read, self.normalization), torch.from_numpy(part.labels[rows]).long()]
         return cl_bench.Task(*parts)

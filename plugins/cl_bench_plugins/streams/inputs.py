@@ -21,7 +21,7 @@ def as_they_are(images: Any, rows: np.ndarray, places: np.ndarray) -> torch.Tens
 
 @dataclass(frozen=True)
 class LazyImages:
-    images: Any  # An array of bytes, files that give one when they are indexed, or a tensor of floats.
+    images: Any  # An array of bytes, files that give one when they are indexed, or one of floats or of token ids.
     rows: np.ndarray
     read: Reader = as_they_are
     normalization: Normalization | None = None
@@ -34,8 +34,9 @@ class LazyImages:
         return len(self.rows)
 
     def __getitem__(self, places: np.ndarray) -> torch.Tensor:
-        x = self.read(self.images, self.rows[places], places) if len(places) else torch.empty(0, *self.shape[1:])
-        return self._normalised(x)
+        if not len(places):
+            return torch.empty(0, *self.shape[1:], dtype=torch.int64 if _holds_ids(self.images) else torch.float32)
+        return self._normalised(self.read(self.images, self.rows[places], places))
 
     def _normalised(self, x: torch.Tensor) -> torch.Tensor:
         if self.normalization:
@@ -57,6 +58,10 @@ class WithOriginals(LazyImages):
         for image, original in zip(x, originals, strict=True):
             image.copy_(self.images.plain(original))
         return self._normalised(x.div_(255))
+
+
+def _holds_ids(images: Any) -> bool:
+    return isinstance(images, np.ndarray) and images.dtype == np.int64
 
 
 def in_memory(task: cl_bench.Task) -> cl_bench.Task:

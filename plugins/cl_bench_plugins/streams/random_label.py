@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 
 import cl_bench
 from cl_bench_plugins.encoders.settings import Given
+from cl_bench_plugins.encoders.tokenizers import MAX_TOKENS
 from cl_bench_plugins.streams.images import EveryClassEachTask, Order, Size, Source, version_for_dataset
 from cl_bench_plugins.streams.plain_images import Transforms
 
@@ -41,6 +42,8 @@ class RandomLabel(EveryClassEachTask):
         order: Order = "file",
         normalize: bool = False,
         encoder: Given = None,
+        tokenizer: str | None = None,
+        max_tokens: PositiveInt = MAX_TOKENS,
         preprocess: Transforms | None = None,
         test_path: Path | None = None,
         image: str | None = None,
@@ -50,6 +53,7 @@ class RandomLabel(EveryClassEachTask):
     ) -> None:
         reading: dict[str, Any] = {"test_path": test_path, "image": image, "target": target, "root": root}
         reading |= {"table": table, "preprocess": preprocess}
+        reading |= {"tokenizer": tokenizer, "max_tokens": max_tokens}
         super().__init__(
             seed, dataset, path, size, None, 0, batch_size, order=order, normalize=normalize, encoder=encoder, **reading
         )

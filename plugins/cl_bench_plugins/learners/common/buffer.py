@@ -16,7 +16,7 @@ class Buffer(torch.nn.Module):
         super().__init__()
         self.capacity = capacity
         self.added = 0
-        self.x = torch.zeros(capacity, problem.inputs, device=problem.device)
+        self.x = torch.zeros(capacity, problem.inputs, dtype=problem.input_dtype, device=problem.device)
         if problem.kind == "classification":
             self.y = torch.zeros(capacity, dtype=torch.int64, device=problem.device)
         else:

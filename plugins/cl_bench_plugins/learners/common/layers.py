@@ -60,7 +60,8 @@ def inputs_noted(layers: Iterable[Layer]) -> Iterator[dict[Layer, torch.Tensor]]
 def trying(net: nn.Module, problem: cl_bench.Problem) -> Iterator[torch.Tensor]:
     """Gives made-up inputs, with the network in eval mode so that they leave no mark on it."""
     with in_eval_mode(net):
-        yield torch.rand(2, *problem.input_shape, generator=torch.Generator().manual_seed(0)).to(problem.device)
+        x = torch.rand(2, *problem.input_shape, generator=torch.Generator().manual_seed(0))
+        yield x.to(problem.device, problem.input_dtype)
 
 
 @contextlib.contextmanager
