@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from cl_bench.errors import NotApplicable
 from cl_bench.interfaces.problem import Problem
+from cl_bench.toolkit.dense import quick_dense_layers
 
 Prefix = tuple[torch.Tensor, torch.Tensor]
 
@@ -61,13 +62,14 @@ def vit_features(
     read = 1 if vit.global_pool == "token" else None
     if prompts is not None:
         tokens, read = torch.cat([prompts, tokens], dim=1), prompts.shape[1]
-    for index, block in enumerate(vit.blocks):
-        kept = slice(read if block is vit.blocks[-1] else None)  # No other output of the last block is used.
-        attended = _attend(block.attn, block.norm1(tokens), kept, prefixes.get(index))
-        h = tokens[:, kept] + block.drop_path1(block.ls1(attended))
-        tokens = h + block.drop_path2(block.ls2(block.mlp(block.norm2(h))))
-        if adapters:
-            tokens = tokens + adapters[index](h)
+    with quick_dense_layers(tokens):
+        for index, block in enumerate(vit.blocks):
+            kept = slice(read if block is vit.blocks[-1] else None)  # No other output of the last block is used.
+            attended = _attend(block.attn, block.norm1(tokens), kept, prefixes.get(index))
+            h = tokens[:, kept] + block.drop_path1(block.ls1(attended))
+            tokens = h + block.drop_path2(block.ls2(block.mlp(block.norm2(h))))
+            if adapters:
+                tokens = tokens + adapters[index](h)
     tokens = vit.norm(tokens)
     return vit.forward_head(tokens, pre_logits=True) if prompts is None else vit.fc_norm(tokens.mean(1))
 
