@@ -53,7 +53,8 @@ class Timm(nn.Module):
         """For `clbench check`, in place of any ViT."""
         if settings is not None and not settings.get("model", "").startswith("vit_"):
             return None
-        options = {"patch_size": 4, "embed_dim": 32, "depth": 5, "num_heads": 2}
+        # With timm's usual first weights, the features would hardly depend on the image.
+        options = {"patch_size": 4, "embed_dim": 32, "depth": 5, "num_heads": 2, "weight_init": "jax"}
         return {"model": "vit_tiny_patch16_224", "size": 8, "options": options}
 
     def __init__(

@@ -41,10 +41,8 @@ class PromptLearner(cl_bench.GradientLearner):
         self.lr, self.batch_size = lr, 0
         super().__init__(problem, seed, network=network, lr=lr or 0.0, loss_over=loss_over, **training)
         vit = cl_bench.require_vit(self.net, problem)
-        if any("lora" in name for name, _ in self.net.named_parameters()):
-            raise cl_bench.InputError(
-                "it keeps the ViT frozen, so it would not train the network's lora. Take that out"
-            )
+        if len({weight.requires_grad for weight in vit.blocks.parameters()}) > 1:
+            raise cl_bench.InputError("it freezes the ViT, so it cannot train a part of it. Take out `lora`")
         vit.requires_grad_(False).eval()
         self.head.requires_grad_(True)
         self.width, self.depth = vit.embed_dim, len(vit.blocks)
