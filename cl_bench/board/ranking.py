@@ -13,6 +13,8 @@ from cl_bench.records.merge import Collection, row_run
 from cl_bench.records.model import WARNING, Network, Published, Record, Row, series_name
 
 OPTIONAL_COLUMNS = ("published", "time", "stored", "settings")  # What a row was given can never be left out.
+AS_FLOATS = "stored inputs counted as float32"
+ALL_AS_FLOATS = f"These sizes are from a release in which {AS_FLOATS}, whatever they came in."
 
 
 @dataclass(eq=False)
@@ -103,6 +105,12 @@ class Table:
         networks = {line.network for line in self.lines if line.cells}
         return len({network for network in networks if not network or network.parameters}) > 1
 
+    @property
+    def counts_floats(self) -> bool:
+        """Whether all its sizes are in the earlier count. Among others, such a row has a note of its own."""
+        is_earlier = all(run.value_bytes is None for line in self.lines for run in line.entrant.records.values())
+        return is_earlier and any(line.entrant.counts_floats(line.seeds) for line in self.lines)
+
     def is_unlike(self, column: Column) -> bool:
         """Whether some rows were lent examples for this score, and others were not."""
         scored = (line for line in self.lines if line.cells.get(column, Cell()).scores)
@@ -187,6 +195,7 @@ def _entrants(records: list[Record], collection: Collection) -> list[Entrant]:
         groups[record.row.name, record.row.identity][record.seed] = record
     names = _distinct([(name, digest_of(identity)) for name, identity in groups])
     entrants = [Entrant(name, found) for name, found in zip(names, groups.values(), strict=True)]
+    counts_bytes = any(record.value_bytes in (1, 2) for record in records)
     for entrant in entrants:
         keys = {row_run(record) for record in entrant.records.values()}
         edited = list(dict.fromkeys(name for record in entrant.records.values() for name in record.edited))
@@ -201,6 +210,7 @@ def _entrants(records: list[Record], collection: Collection) -> list[Entrant]:
             "not the built-in network of this name": getattr(entrant.row.learner.network, "replaces_built_in", False),
             "its seeds ran different code under one version": _ran_different_code(entrant),
             f"ran before the code of {listed(edited)} was edited": edited,
+            AS_FLOATS: counts_bytes and entrant.counts_floats(entrant.started_seeds),
             "published": keys & collection.published,
             "local run in place of the published one": keys & collection.superseding,
         }
@@ -334,6 +344,7 @@ class _Ranking:
                     f"Moved down from task {asked or reached} to task {horizon}, the nearest that all have measured."
                 )
         table.lines += [self._unranked(entrant, horizon) for entrant in self.entrants if entrant not in contenders]
+        table.notes += [ALL_AS_FLOATS] * table.counts_floats
         return table
 
     def _line(self, entrant: Entrant, seeds: list[int], windows: dict[Column, list[int]]) -> Line:

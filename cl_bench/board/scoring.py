@@ -114,6 +114,10 @@ class Entrant:
             return []
         return [self.records[seed] for seed in seeds if (self.records[seed].state_bytes or 0) >= _SAME_SIZE * largest]
 
+    def counts_floats(self, seeds: Collection[int]) -> bool:
+        """Whether its size is from a record that counted any stored inputs as float32, whatever they came in."""
+        return any(run.value_bytes is None and run.example_bytes != 0 for run in self.largest_runs(seeds))
+
     def was_lent(self, column: Column) -> bool:
         return any(found.was_lent for found in self._measured(column))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cl_bench.board.ranking import OPTIONAL_COLUMNS, Board, benchmarks, rank
+from cl_bench.board.ranking import ALL_AS_FLOATS, OPTIONAL_COLUMNS, Board, benchmarks, rank
 from cl_bench.errors import InputError, unknown
 from cl_bench.records.merge import Collection, row_run
 from cl_bench.records.model import Record, series_name
@@ -64,6 +64,8 @@ def boards_of(
     boards = rank(narrowed, view.at or limits, view.seeds or seeds, metrics=metrics)
     for board in boards:
         board.shown = set(view.columns or OPTIONAL_COLUMNS)
+        for table in () if "stored" in board.shown else board.tables:
+            table.notes = [note for note in table.notes if note != ALL_AS_FLOATS]
         _relabel(board, labels)
     _refuse_repeats(board.benchmark for board in boards)
     return boards

@@ -327,6 +327,8 @@ class Record(_Model):
     not_compiled: str = ""  # Why a row that was to be compiled is not, or is no longer.
     example_bytes: int | None = None  # The part of those that is stored examples, if that is known.
     frozen_bytes: int = 0  # The part of them that is frozen weights, still as the constructor made them.
+    # What each value of a stored input counts for: 1 in an image of bytes. Without it, they were counted as float32.
+    value_bytes: int | None = None
     state: SavedState | None = None
     kept_states: list[SavedState] = []  # Of earlier tasks, under `keep_state`.
     cannot_resume: str | None = None

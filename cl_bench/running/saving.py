@@ -18,7 +18,7 @@ from cl_bench.running.torch_settings import TorchSettings
 from cl_bench.state import archive
 from cl_bench.state.capture import Capture, capture
 from cl_bench.state.common import CannotSave, Disturbed, Snapshot, storage_bytes
-from cl_bench.state.examples import example_bytes
+from cl_bench.state.examples import ROWS_SAMPLED, StoredInputs, stored_sizes
 from cl_bench.state.randomness import GlobalRandomness
 from cl_bench.state.restore import restore
 from cl_bench.state.walk import modules_and_generators
@@ -153,11 +153,15 @@ class Saving:
     def _sizes(self, found: Capture) -> dict[str, Any]:
         snapshot, lengths = found.snapshot, {length for _, length in self._frozen}
         blocks = Counter((snapshot.digest(i), len(b)) for i, b in enumerate(snapshot.blocks) if len(b) in lengths)
-        return {
-            "state_bytes": snapshot.size,
-            "example_bytes": example_bytes(found, self._loop.tasks.problem),
-            "frozen_bytes": sum(length * count for (_, length), count in (blocks & self._frozen).items()),
-        }
+        frozen = sum(length * count for (_, length), count in (blocks & self._frozen).items())
+        return stored_sizes(found, self._inputs()) | {"frozen_bytes": frozen}
+
+    def _inputs(self) -> StoredInputs:
+        tasks, augmentation = self._loop.tasks, self._loop.wrapper.augmentation
+        latest = (tasks[t].train_x[:ROWS_SAMPLED] for t in range(self._loop.position.t, 0, -1))
+        x = next(filter(len, latest), torch.zeros(1, *tasks.problem.input_shape, device=tasks.problem.device))
+        augmented = augmentation.of_plain(x, augmentation.draws((), len(x))) if augmentation else x
+        return StoredInputs(tasks.problem, x, augmented, getattr(tasks.stream, "came_as_bytes", False))
 
 
 def _frozen_weights(learner: Any) -> Counter[tuple[str, int]]:

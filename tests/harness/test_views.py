@@ -118,7 +118,7 @@ def test_extra_values_have_their_own_unit_and_direction(swept):
 
 def test_stored_is_split_into_model_and_examples(swept):
     rows = swept.leaderboard.drop_duplicates("learner").set_index("learner")
-    each = 49 * 4 + 8
+    each = 49 + 8
     expected = {"replay buffer=5": 5 * each, "replay buffer=20": 20 * each, "knn": 1000 * each, "nearest-class-mean": 0}
     assert rows.example_bytes[list(expected)].to_dict() == expected
     assert (rows.model_bytes + rows.example_bytes == rows.state_bytes).all()

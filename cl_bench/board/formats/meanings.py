@@ -12,7 +12,8 @@ MEANINGS = {
     "training time": "The time inside the learner, on one core. Lower is cheaper. In brackets is what computed it: "
     "torch is ordinary PyTorch, and numba a compiled kernel, which can be hundreds of times as fast. "
     "Compiled and fused Adam are what --compile made of ordinary PyTorch.",
-    "stored": "The size of all that the learner keeps at the end of its run. Lower is cheaper.",
+    "stored": "The size of all that the learner keeps at the end of its run, with a stored image at the bytes that "
+    "it came in. Lower is cheaper.",
     "frozen": "The part of what is stored that is frozen weights, still as they were before it learned anything.",
     "model": "The part of what is stored that is neither frozen nor examples: weights, "
     "an optimiser's state and statistics.",

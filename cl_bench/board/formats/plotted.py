@@ -7,7 +7,7 @@ from typing import Any
 from cl_bench.board.formats.curves import Curve, curves, is_logarithmic, spread_in_words, styled_groups
 from cl_bench.board.formats.meanings import meaning_of
 from cl_bench.board.numbers import ACCURACY, duration, size, with_spread
-from cl_bench.board.ranking import Board, Line
+from cl_bench.board.ranking import AS_FLOATS, Board, Line
 from cl_bench.board.scoring import Cell, Column
 from cl_bench.files import file_name
 
@@ -53,7 +53,8 @@ def _costs(line: Line) -> dict[str, Any]:
         text = f"{duration(line.train_seconds)} ({line.engine})"
         costs["time"] = {"value": max(round(line.train_seconds, 4), _LEAST_SECONDS), "text": text}
     if line.state_bytes is not None:
-        costs["bytes"] = {"value": max(line.state_bytes, 1) / 1e6, "text": size(line.state_bytes)}
+        text = size(line.state_bytes) + f" ({AS_FLOATS})" * (AS_FLOATS in line.entrant.notes)
+        costs["bytes"] = {"value": max(line.state_bytes, 1) / 1e6, "text": text}
     return costs
 
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from cl_bench.board.formats.figures import scale_values
 from cl_bench.board.hardware import is_mixed
 from cl_bench.board.plots.panel import Panel, label, legend, look, scored_columns, styles, with_legend
-from cl_bench.board.ranking import Board, Line
+from cl_bench.board.ranking import AS_FLOATS, Board, Line
 from cl_bench.board.scoring import Column
 from cl_bench.errors import InputError
 
@@ -28,9 +28,11 @@ def panels(boards: Sequence[Board]) -> list[Panel]:
             stored = {x: max(x.state_bytes, 1) / 1e6 for x in lines if x.state_bytes is not None}
             time = {x: max(x.train_seconds, 1e-4) for x in lines if x.train_seconds is not None}
             seconds = "training seconds" + " (on different hardware)" * is_mixed(time)
-            for kind, name, costs in (("stored", "stored megabytes", stored), ("time", seconds, time)):
+            megabytes = "stored megabytes" + " (inputs as float32)" * table.counts_floats
+            for kind, name, costs in (("stored", megabytes, stored), ("time", seconds, time)):
                 if costs and kind in board.shown:
-                    names = [*(board.line_name(line.entrant, column) for line in costs), _FRONT]
+                    marks = {x: " (float32)" * (kind == "stored" and AS_FLOATS in x.entrant.notes) for x in costs}
+                    names = [*(board.line_name(line.entrant, column) + mark for line, mark in marks.items()), _FRONT]
                     found.append(with_legend(functools.partial(_draw, board, column, name, costs, names), names))
     if not found:
         raise InputError("none of these rows has both a score and a cost. The costs are the columns stored and time.")
