@@ -27,6 +27,9 @@ class Ewc(KeepsWeightState):
     `fisher: own-label`, c is only the example's label, as in Buzzega et al. (2020). For regression it is that of a
     Gaussian of unit variance. `examples` limits it to so many of a task's first.
 
+    The true Fisher takes a backward pass for each class, which is slow on a large network. `fisher: sampled` takes one,
+    for a class that is drawn from p(c | x), and is the same on average.
+
     The tasks' penalties add up to one quadratic, so it stores two copies of the weights however many tasks there are.
 
     The query-only paper has `fisher: batch-gradient`, the mean square of each batch's gradient, and penalties for only
@@ -43,7 +46,7 @@ class Ewc(KeepsWeightState):
         seed: int,
         *,
         strength: Rate = 100.0,
-        fisher: Literal["all-classes", "own-label", "batch-gradient"] = "all-classes",
+        fisher: Literal["all-classes", "sampled", "own-label", "batch-gradient"] = "all-classes",
         examples: PositiveInt | None = None,
         last: PositiveInt | None = None,
         **training: Any,
@@ -88,6 +91,9 @@ class Ewc(KeepsWeightState):
         if self.problem.kind == "regression":
             return outputs - outputs.detach() + 1
         log_p = self.problem.within_task(outputs, y[rows]).log_softmax(1)
+        if self.fisher == "sampled":  # The draw takes the place of the weight p.
+            log_p = log_p.gather(1, log_p.detach().float().exp().multinomial(1))
+            return log_p - log_p.detach() + 1
         log_p = log_p.gather(1, y[rows, None]) if self.fisher == "own-label" else log_p
         return (log_p.detach() / 2).exp() * (log_p - log_p.detach() + 1)
 
