@@ -23,36 +23,37 @@ _FUSED = ("qkv", "Wqkv")
 class Pair(nn.Module):
     """Gives `scale` x B A x. Earlier pairs are stacked in `old_a` and `old_b`, which start empty.
 
-    `magnitudes` may be set to a further factor for each earlier pair, and then one for the present pair.
+    `magnitudes` may be set to a parameter, with a further factor for each earlier pair and then the present one.
     """
 
     old_a: torch.Tensor
     old_b: torch.Tensor
+    magnitudes: nn.Parameter | None
 
     def __init__(self, weight: torch.Tensor, rank: int, scale: float, dropout: float) -> None:
         super().__init__()
         self.rank, self.scale, self.dropout = rank, scale, nn.Dropout(dropout)
-        self.magnitudes: torch.Tensor | None = None
+        self.register_parameter("magnitudes", None)
         self.register_buffer("old_a", weight.new_zeros(0, weight.shape[1]))
         self.register_buffer("old_b", weight.new_zeros(weight.shape[0], 0))
         self.renew()
 
     @property
     def a(self) -> torch.Tensor:
-        return self.down.weight
+        return self.lora_a.weight
 
     @property
     def b(self) -> torch.Tensor:
-        return self.up.weight
+        return self.lora_b.weight
 
     def renew(self) -> None:
         """A is drawn on the CPU, so that it is the same on every device."""
-        self.down = nn.Linear(self.old_a.shape[1], self.rank, bias=False).to(self.old_a)
-        self.up = nn.Linear(self.rank, len(self.old_b), bias=False).to(self.old_a)
+        self.lora_a = nn.Linear(self.old_a.shape[1], self.rank, bias=False).to(self.old_a)
+        self.lora_b = nn.Linear(self.rank, len(self.old_b), bias=False).to(self.old_a)
         nn.init.zeros_(self.b)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.up(self.down(self.dropout(x)) * self._factor())
+        return self.lora_b(self.lora_a(self.dropout(x)) * self._factor())
 
     def change(self) -> torch.Tensor:
         """What all its pairs add to the weight."""
