@@ -15,6 +15,7 @@ from cl_bench.running.measuring import Evaluation
 
 LATE_TASK = 10  # Late enough for metrics that look back to have something to measure.
 _STEPS_CHECKED_OFTEN, _MOST_PASSES_TO_COMPILE = 17, 100
+_PASSES_TIMED = 3  # Of a learner's own loop. With fewer, what it does once in a task would weigh too much.
 _FIRST_HELD_OUT = 50  # With fewer, the slope between two timings is mostly noise.
 
 
@@ -88,7 +89,7 @@ def time_evaluation(loop: Loop, seconds: float) -> float:
 
 
 class _Sampled(Tasks):
-    """Its task `t` has at most so many batches, of examples from all over the real one."""
+    """Its task `t` has at most so many batches, of examples from all over the real one, and few passes."""
 
     def __init__(self, tasks: Tasks, t: int, batches: int) -> None:
         vars(self).update(vars(tasks))
@@ -97,6 +98,8 @@ class _Sampled(Tasks):
         self._task = dataclasses.replace(whole, train_x=subset(whole.train_x, rows), train_y=whole.train_y[rows])  # type: ignore[arg-type]
         if steps := tasks.protocol.steps:
             self.protocol = tasks.protocol.replace(steps=min(steps, batches))
+        elif tasks.protocol.epochs > _PASSES_TIMED:
+            self.protocol = tasks.protocol.replace(epochs=_PASSES_TIMED)
 
     def __getitem__(self, t: int) -> Task:
         return self._task

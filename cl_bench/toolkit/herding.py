@@ -46,8 +46,8 @@ class HerdedStore:
     @torch.no_grad()
     def add(
         self, batches: Iterable[Batch], embed: Callable[[torch.Tensor], torch.Tensor], unit_mean: bool = False
-    ) -> None:
-        """Chooses from a task's examples, and cuts the other classes down to their share.
+    ) -> int:
+        """Chooses from a task's examples, cuts the other classes down to their share, and tells how many it was given.
 
         It goes through `batches` twice, so give it `task.plain_batches()` or those of `review_task`. `embed` gives the
         features of a batch: usually of length 1, from a network in eval mode. A class that comes again chooses among
@@ -57,14 +57,12 @@ class HerdedStore:
             raise ValueError("a herded store goes through its batches twice, so it cannot take an iterator")
         embedded = [(embed(x).flatten(1).float(), y) for x, y in batches]
         if not embedded:
-            return
-        present = torch.cat([y for _, y in embedded]).unique().tolist()
-        again = {label: self.exemplars[label] for label in present if label in self.exemplars}
-        size = max(len(y) for _, y in embedded)
-        for label, stored in again.items():
-            embedded += [
-                (embed(x).flatten(1).float(), embedded[0][1].new_full((len(x),), label)) for x in stored.split(size)
-            ]
+            return 0
+        labels = torch.cat([y for _, y in embedded])
+        given, present = len(labels), labels.unique().tolist()
+        again = {label: x for label, x in self.exemplars.items() if label in present and len(x)}
+        for label, x in again.items():
+            embedded.append((embed(x).flatten(1).float(), labels.new_full((len(x),), label)))
         features, labels = map(torch.cat, zip(*embedded, strict=True))
 
         quota, chosen = self.quota(len({*self.exemplars, *present})), {}
@@ -76,6 +74,7 @@ class HerdedStore:
         kept = {row: example.clone() for row, example in enumerate(candidates) if row in wanted}
         self.exemplars |= {label: x[:quota].clone() for label, x in self.exemplars.items() if len(x) > quota}
         self.exemplars |= {label: torch.stack([kept[row] for row in rows]) for label, rows in chosen.items()}
+        return given
 
 
 def _herd(features: torch.Tensor, count: int, unit_mean: bool) -> list[int]:

@@ -48,7 +48,8 @@ class Trace:
         own = dict(head.named_parameters(recurse=False))
         assert self._last_output
         output, version = self._last_output
-        if head is self.calls[-1][0] and output is self.output and output._version == version and "weight" in own:
+        is_plain = type(head).forward is nn.Linear.forward and "weight" in own
+        if head is self.calls[-1][0] and output is self.output and output._version == version and is_plain:
             return tuple(own.values()), functools.partial(functional.linear, features)
         # Something follows the head, such as a softmax, so the whole network is run again.
         names = {parameter: name for name, parameter in self.net.named_parameters()}

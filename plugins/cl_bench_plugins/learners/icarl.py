@@ -6,15 +6,18 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from pydantic import PositiveInt
+from torch import nn
 from torch.nn import functional
 
 import cl_bench
+from cl_bench_plugins.learners.common.exemplars import FirstTask, Schedule, classes_of, start_training
 from cl_bench_plugins.learners.common.growth import all_outputs
 from cl_bench_plugins.learners.common.layers import in_eval_mode
+from cl_bench_plugins.learners.common.nearest_mean import Means, means_of, nearness
 from cl_bench_plugins.learners.common.parameters import LossOver, Positive
 from cl_bench_plugins.learners.common.refusals import refuse_setting, require_classes
 from cl_bench_plugins.learners.common.task_store import Batches
-from cl_bench_plugins.learners.common.teachers import ClassesSeen, frozen_copy
+from cl_bench_plugins.learners.common.teachers import ClassesSeen, distillation, frozen_copy
 
 
 class Icarl(cl_bench.GradientLearner):
@@ -29,9 +32,13 @@ class Icarl(cl_bench.GradientLearner):
     van de Ven et al. (2022) have `per_class: 100` and `temperature: 2`. Buzzega et al. (2020) take the `mean` over
     outputs and not their sum, and have no `unit_features`.
 
-    Departure: the source shuffles the stored examples in among a task's, which needs the task before it is given. Here
-    they are added to each batch, in the proportion that they would have had in the last task. A class that comes again
-    has its examples chosen anew.
+    With `shuffled`, it trains as `herded-replay` does: on a task's examples and the store shuffled together, with a new
+    optimiser and schedule for each task, and with `first_task`. `form: pycil` has PyCIL's loss, which is the
+    cross-entropy among the classes so far plus distillation on the earlier ones, and PyCIL's herding, which aims at the
+    mean as it is and not at length 1. PyCIL has `temperature: 2`.
+
+    Departure: without `shuffled`, it takes the stream's batches and adds stored examples to each, in the proportion
+    that they would have had in the last task. A class that comes again then has its examples chosen anew.
     """
 
     version = 1
@@ -48,21 +55,51 @@ class Icarl(cl_bench.GradientLearner):
         temperature: Positive = 1.0,
         over_outputs: Literal["sum", "mean"] = "sum",
         unit_features: bool = True,
+        form: Literal["paper", "pycil"] = "paper",
+        shuffled: bool = False,
+        first_task: FirstTask | None = None,
+        schedule: Schedule = "constant",
         loss_over: LossOver = "all",
         **training: Any,
     ) -> None:
         require_classes(problem)
-        refuse_setting("loss_over", loss_over, "each class has a binary loss of its own, so none compete")
-        if not per_class and buffer < problem.outputs:
-            raise cl_bench.InputError(
-                f"a buffer of {buffer} cannot hold one example of each of {problem.outputs} classes"
-            )
-        super().__init__(problem, seed, **training)
-        self.buffer, self.per_class, self.temperature = buffer, per_class, temperature
-        self.over_outputs, self.unit_features = over_outputs, unit_features
-        self.teacher, self.classes, self.rng = frozen_copy(self.net), ClassesSeen(problem), np.random.default_rng(seed)
-        self.exemplars: dict[int, torch.Tensor] = {}  # By class, the best first.
+        refuse_setting("loss_over", loss_over, "its own rule says which classes are in the loss")
+        if form == "pycil" and over_outputs != "sum":
+            raise cl_bench.InputError("over_outputs is for the binary losses of form: paper")
+        self.first_task = first_task or FirstTask()
+        if self.first_task != FirstTask() and not shuffled:
+            raise cl_bench.InputError("first_task needs shuffled: true")
+        self.store = cl_bench.HerdedStore(buffer, per_class)
+        self.store.quota(problem.outputs)
+        super().__init__(problem, seed, schedule=schedule, **training)
+        self.temperature, self.over_outputs, self.unit_features = temperature, over_outputs, unit_features
+        self.form, self.shuffled, self.schedule = form, shuffled, schedule
+        self.teacher: nn.Module | None = None if shuffled else frozen_copy(self.net)
+        self.classes, self.rng = ClassesSeen(problem), np.random.default_rng(seed)
+        self.exemplars = self.store.exemplars
+        self.means: Means = {}  # From a task's end until the network next changes.
         self.share = self.owed = 0.0  # Stored examples for each new one, and the fraction of one that is left over.
+        self.passes_left = 0
+        if shuffled:
+            self.learn_task, self.augments = self.learn_pass, False
+            self.use_schedule(self.first_task.schedule or schedule)
+
+    def on_task_start(self, task: cl_bench.TrainingTask) -> None:
+        super().on_task_start(task)
+        if self.shuffled:
+            self.classes.add(torch.tensor(classes_of(task), device=self.problem.device))
+            self.teacher = frozen_copy(self.net) if self.exemplars else None
+            own = FirstTask() if self.exemplars else self.first_task
+            self.passes_left, batches = own.passes(task), len(task.batches(extra=self.store.examples()))
+            start_training(
+                self, batches, self.passes_left, own.schedule or self.schedule, weight_decay=own.weight_decay
+            )
+
+    def learn_pass(self, task: cl_bench.TrainingTask) -> bool:
+        for x, y in task.batches(extra=self.store.examples()):
+            self.descend(self.loss(x, y))
+        self.passes_left -= 1
+        return self.passes_left > 0
 
     def learn(self, x: torch.Tensor, y: torch.Tensor) -> None:
         self.classes.add(y)
@@ -74,58 +111,50 @@ class Icarl(cl_bench.GradientLearner):
             y = torch.cat([y, y.new_tensor([label for label, _ in drawn])])
         super().learn(x, y)
 
+    def descend(self, loss: torch.Tensor) -> None:
+        self.means = {}
+        super().descend(loss)
+
+    def on_network_change(self) -> None:
+        self.means = {}
+
     def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        targets, so_far = (
-            functional.one_hot(y, self.problem.outputs).float(),
-            self.classes.earlier | self.classes.present,
-        )
-        if self.exemplars:
-            old = all_outputs(self.teacher(x), self.problem)
-            targets = targets.where(self.classes.present, (old / self.temperature).sigmoid())
+        so_far = self.classes.earlier | self.classes.present
+        taught = all_outputs(self.teacher(x), self.problem) if self.exemplars and self.teacher is not None else None
         outputs = all_outputs(self.net(x), self.problem)
+        if self.form == "pycil":
+            loss, old = self.problem.loss(outputs.masked_fill(~so_far, -math.inf), y), so_far & ~self.classes.present
+            return loss if taught is None else loss + distillation(outputs[:, old], taught[:, old], self.temperature)
+        targets = functional.one_hot(y, self.problem.outputs).float()
+        if taught is not None:
+            targets = targets.where(self.classes.present, (taught / self.temperature).sigmoid())
         loss = functional.binary_cross_entropy_with_logits(outputs[:, so_far], targets[:, so_far])
         return loss * so_far.sum() if self.over_outputs == "sum" else loss
 
     @torch.no_grad()
     def review_task(self, batches: Batches) -> None:
-        self.teacher = frozen_copy(self.net)
+        if self.shuffled:  # The next task has no use for either.
+            self.teacher = None
+            self.optimizer.state.clear()
+        else:
+            self.teacher = frozen_copy(self.net)
+            self.exemplars |= {label: x[:0] for label, x in self.exemplars.items() if self.classes.present[label]}
         self.classes.end_task()
-        quota = self.per_class or self.buffer // int(self.classes.earlier.sum())
         with in_eval_mode(self.net):
-            features, labels = map(torch.cat, zip(*((self.embed(x), y) for x, y in batches), strict=True))
-        members = {label: (labels == label).nonzero()[:, 0] for label in labels.unique().tolist()}
-        chosen = {label: rows[self.herd(features[rows], quota)].tolist() for label, rows in members.items()}
-        wanted = {row for rows in chosen.values() for row in rows}
-        images = {row: image.clone() for row, image in enumerate(i for x, _ in batches for i in x) if row in wanted}
-        self.exemplars = {label: kept[:quota].clone() for label, kept in self.exemplars.items()}
-        self.exemplars |= {label: torch.stack([images[row] for row in rows]) for label, rows in chosen.items()}
-        self.share = sum(map(len, self.exemplars.values())) / len(labels)
-
-    def herd(self, features: torch.Tensor, count: int) -> list[int]:
-        """Algorithm 4: each next example brings the mean of those taken nearest to the class's mean."""
-        mean, total, taken = self.mean_of(features), torch.zeros_like(features[0]), list[int]()
-        for k in range(1, min(count, len(features)) + 1):
-            distances = (mean - (total + features) / k).norm(dim=1)
-            distances[taken] = math.inf
-            taken.append(int(distances.argmin()))
-            total += features[taken[-1]]
-        return taken
+            offered = self.store.add(batches, self.embed, unit_mean=self.unit_features and self.form == "paper")
+            self.means = means_of(self.store, self.embed, self.unit_features)
+        self.share = len(self.store) / offered
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:
         """Until it has stored a class, the network's own outputs."""
         if not self.exemplars:
             return all_outputs(self.net(x), self.problem)
-        features, scores = self.embed(x), x.new_full((len(x), self.problem.outputs), -math.inf)
-        for label, images in self.exemplars.items():
-            scores[:, label] = -(features - self.mean_of(self.embed(images))).square().sum(1)
-        return scores
+        means = self.means or means_of(self.store, self.embed, self.unit_features)
+        return nearness(self.embed(x), means, self.problem.outputs)
 
     def embed(self, x: torch.Tensor) -> torch.Tensor:
-        features = self.activations(x)[-2].flatten(1)
+        features = self.activations(x)[-2].flatten(1).float()
         return functional.normalize(features) if self.unit_features else features
-
-    def mean_of(self, features: torch.Tensor) -> torch.Tensor:
-        return functional.normalize(features.mean(0), dim=0) if self.unit_features else features.mean(0)
 
     def final_layer(self, x: torch.Tensor, support: Any) -> Any:
         raise cl_bench.NotApplicable("no final layer")

@@ -14,7 +14,7 @@ import cl_bench
 from cl_bench_plugins.learners.common.layers import in_eval_mode
 from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate
 from cl_bench_plugins.learners.common.refusals import require_classes
-from cl_bench_plugins.learners.common.teachers import frozen_copy
+from cl_bench_plugins.learners.common.teachers import distillation, frozen_copy
 
 Schedule = str | dict[str, Any]
 MAIN = "main"  # The stage with which each task begins.
@@ -31,13 +31,31 @@ COSINE = {"use": "cosine", "unit": "epoch"}
 
 @dataclasses.dataclass(frozen=True)
 class FirstTask:
-    """What the first task has in place of the protocol's passes, and of the row's settings."""
+    """What the first task has in place of the protocol's passes, and of the row's settings.
+
+    With `out_of`, its `epochs` are for a protocol of so many passes, and move in proportion to the real one's.
+    """
 
     __pydantic_config__ = ConfigDict(extra="forbid")
 
     epochs: PositiveInt | None = None
+    out_of: PositiveInt | None = None
     weight_decay: Rate | None = None
     schedule: Schedule | None = None
+
+    def __post_init__(self) -> None:
+        if self.out_of and not self.epochs:
+            raise cl_bench.InputError("first_task's out_of needs epochs, as in {epochs: 200, out_of: 170}")
+
+    def passes(self, task: cl_bench.TrainingTask) -> int:
+        if self.epochs and self.out_of:
+            return max(1, round(self.epochs * task.epochs / self.out_of))
+        return self.epochs or task.epochs
+
+
+def classes_of(task: cl_bench.TrainingTask) -> list[int]:
+    """From its examples, where the stream does not say."""
+    return task.classes or torch.cat([y for _, y in task.plain_batches()]).unique().tolist()
 
 
 def start_training(
@@ -59,15 +77,17 @@ class ExemplarLearner(cl_bench.GradientLearner):
     Args:
         buffer: The examples that the classes so far share evenly.
         per_class: So many for each class, in place of `buffer`.
-        first_task: The first task's own `epochs`, `weight_decay` and `schedule`, where they differ. PyCIL has 200
-            passes, 5e-4, and milestones at 60, 120 and 170.
+        first_task: The first task's own `epochs`, `weight_decay` and `schedule`, where they differ. PyCIL's is
+            `{epochs: 200, out_of: 170, weight_decay: 5e-4, schedule: {use: step, unit: epoch, milestones: [60, 120,
+            170], out_of: 200}}`. With `out_of`, those passes move in proportion to the protocol's.
 
     Attributes:
         store: The herded examples.
         seen: The labels so far, in the order in which they came.
+        earlier: Those of them that came before this task.
         new: This task's labels, even those that have come before.
         old: The rest of `seen`.
-        teacher: If the class `has_teacher`, the network as the last task left it. None in the first task.
+        teacher: If the class `has_teacher`, the network as the last task left it. None while no class is old.
         stage: The name of the stage that it is in.
     """
 
@@ -109,19 +129,20 @@ class ExemplarLearner(cl_bench.GradientLearner):
         )
         self.schedule, self.first_task = schedule, first_task or FirstTask()
         self.use_schedule(self.first_task.schedule or schedule)
-        self.seen, self.new, self.old = (self._labels([]) for _ in range(3))
+        self.seen, self.earlier, self.new, self.old = (self._labels([]) for _ in range(4))
         self.teacher: nn.Module | None = None
         self.stage, self.passes_made, self.passes_due = MAIN, 0, 0
 
     def on_task_start(self, task: cl_bench.TrainingTask) -> None:
-        before = self.seen.tolist()
-        new = task.classes or torch.cat([y for _, y in task.plain_batches()]).unique().tolist()
+        self.earlier, before = self.seen, self.seen.tolist()
+        new = classes_of(task)
         seen = list(dict.fromkeys([*before, *new]))
         self.seen, self.new, self.old = map(self._labels, (seen, new, [c for c in before if c not in new]))
-        self.teacher = frozen_copy(self.net) if self.has_teacher and before else None
+        self.teacher = frozen_copy(self.net) if self.has_teacher and len(self.old) else None
         self.prepare(task)
         super().on_task_start(dataclasses.replace(task, classes=new, seen_classes=seen))
-        self.begin_stage(MAIN, task, **({} if before else dataclasses.asdict(self.first_task)))
+        own = FirstTask() if before else self.first_task
+        self.begin_stage(MAIN, task, own.passes(task), weight_decay=own.weight_decay, schedule=own.schedule)
 
     def prepare(self, task: cl_bench.TrainingTask) -> None:
         """Changes `net` for a task. `seen`, `new`, `old` and `teacher` are set already."""
@@ -153,7 +174,7 @@ class ExemplarLearner(cl_bench.GradientLearner):
             self.end_stage(task)
         if self.passes_made < self.passes_due:
             return True
-        self.herd(task, self.store)
+        self.herd(task)
         self.teacher = None
         self.optimizer.state.clear()  # The next task has no use for either.
         return False
@@ -164,9 +185,20 @@ class ExemplarLearner(cl_bench.GradientLearner):
     def end_stage(self, task: cl_bench.TrainingTask) -> None:
         """After the last pass of `stage`. The task ends with herding, unless this calls `begin_stage`."""
 
-    def herd(self, task: cl_bench.TrainingTask, store: cl_bench.HerdedStore) -> None:
+    def herd(self, task: cl_bench.TrainingTask) -> None:
         with in_eval_mode(self.net):
-            store.add(task.plain_batches(), lambda x: functional.normalize(self.embed(x).float()))
+            self.store.add(task.plain_batches(), self.unit_features)
+
+    def unit_features(self, x: torch.Tensor) -> torch.Tensor:
+        return functional.normalize(self.embed(x).float())
+
+    def distilling_loss(
+        self, taught: torch.Tensor, outputs: torch.Tensor, y: torch.Tensor, temperature: float
+    ) -> torch.Tensor:
+        """(1 - rho) x cross-entropy + rho x distillation on the old classes, where rho is their share of those seen."""
+        rho = len(self.old) / len(self.seen)
+        kept = distillation(outputs[:, self.old], taught[:, self.old], temperature)
+        return (1 - rho) * self.problem.loss(outputs, y) + rho * kept
 
     def embed(self, x: torch.Tensor) -> torch.Tensor:
         """The features that the head reads."""

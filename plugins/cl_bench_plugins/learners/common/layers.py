@@ -28,6 +28,14 @@ def layers_in_order(net: nn.Module, problem: cl_bench.Problem) -> list[Layer]:
     return layers
 
 
+def head_name(net: nn.Module, problem: cl_bench.Problem) -> str:
+    """That of its last dense layer, which must have an output for each class."""
+    head = layers_in_order(net, problem)[-1]
+    if len(head.weight) != problem.outputs:
+        raise cl_bench.NotApplicable("it needs a network whose last nn.Linear has an output for each class")
+    return next(name for name, module in net.named_modules() if module is head)
+
+
 def is_plain_mlp(net: nn.Module, activation: str) -> bool:
     """Whether it is as `cl_bench.network` makes one with this activation and no channels."""
     _, _, usual, _ = cl_bench.network(cl_bench.Problem("regression", (1,), 1), 0, [1], activation)
