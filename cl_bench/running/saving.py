@@ -23,6 +23,7 @@ from cl_bench.state.randomness import GlobalRandomness
 from cl_bench.state.restore import restore
 from cl_bench.state.walk import modules_and_generators
 from cl_bench.state.whole import Parts, WholeState, faults_as_cannot_save, modules_named_in
+from cl_bench.toolkit.networks import blank
 
 _SETTINGS, _PREDICTIONS, _EXAMPLES_PREDICTED = "torch-settings", "predictions", 4
 _ROUNDING = 1e-2  # Of the largest prediction, on other hardware or with other packages.
@@ -159,7 +160,7 @@ class Saving:
     def _inputs(self) -> StoredInputs:
         tasks, augmentation = self._loop.tasks, self._loop.wrapper.augmentation
         latest = (tasks[t].train_x[:ROWS_SAMPLED] for t in range(self._loop.position.t, 0, -1))
-        x = next(filter(len, latest), torch.zeros(1, *tasks.problem.input_shape, device=tasks.problem.device))
+        x = next(filter(len, latest), blank(tasks.problem))
         augmented = augmentation.of_plain(x, augmentation.draws((), len(x))) if augmentation else x
         return StoredInputs(tasks.problem, x, augmented, getattr(tasks.stream, "came_as_bytes", False))
 
