@@ -164,6 +164,7 @@ def _mean_over(measurements: Measurements | None, key: str, window: Sequence[int
         return "not measured"
     if series := measurements.series.get(key):
         spans = [slice(bisect.bisect_left(series.tasks, t), bisect.bisect_right(series.tasks, t)) for t in window]
+        spans = [slice(spans[-1].stop)] if measurements.spans_stream else spans
         if series.values[spans[-1]]:
             return fmean(fmean(values) for span in spans if (values := series.values[span]))
     return next((reason for reason, tasks in measurements.not_applicable.items() if horizon in tasks), "not measured")

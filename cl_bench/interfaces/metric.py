@@ -33,6 +33,10 @@ class Context(Protocol):
     def batches(self) -> int:
         """How many batches this task has, over all its passes."""
 
+    @property
+    def examples(self) -> int:
+        """How many of this task's examples have been learned, each pass counted. The first is in the task's order."""
+
     def task(self, t: int, examples: int | None = None) -> Task:
         """A copy of any task up to the current one, or of its first examples. Each tensor is made on first use."""
 
@@ -88,6 +92,9 @@ class Metric(ABC):
     """In an evaluated task: at its start, at its end, or after every so many batches."""
     every_task: bool = False
     """Measure in every task, whatever the suite's `evaluate` says."""
+    every_examples: int | None = None
+    """In place of `when`, with `every_task`: after each batch that completes so many more examples, counted across
+    tasks. A row's score is then the mean of all its values, whatever the benchmark's `score` says."""
     role: Literal["score", "diagnostic"] = "score"
     """Diagnostics are never ranked on."""
     needs_predictions: bool = False

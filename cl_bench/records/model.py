@@ -208,6 +208,7 @@ class Measurements(_Model):
     role: Literal["score", "diagnostic"]
     better: Literal["higher", "lower"] | None
     unit: str = ""
+    spans_stream: bool = False  # Its score is the mean of all its values up to the horizon.
     extras: dict[str, tuple[str, Literal["higher", "lower"] | None]] = {}  # By key, its unit and better direction.
     was_lent: bool = False  # The metric gave the learner a support set from an earlier task.
     series: dict[str, Series] = {}  # By key. The metric's own value has the key "".
@@ -223,7 +224,7 @@ class Measurements(_Model):
         return {key: Series.of(points) for key, points in columns.items()} | self.series
 
     def as_written(self) -> dict[str, Any]:
-        return self.model_dump(exclude=None if self.matrix else {"matrix"})
+        return self.model_dump(exclude={name for name in ("matrix", "spans_stream") if not getattr(self, name)})
 
     def tasks(self) -> set[int]:
         """Where it was asked, whether or not it gave a value."""

@@ -39,6 +39,16 @@ class RunContext:
     def batches(self) -> int:
         return self._tasks.passes(self.t).batches
 
+    @property
+    def examples(self) -> int:
+        return self.examples_after(self.t, self.batch)
+
+    def examples_after(self, t: int, batch: int | None = None) -> int:
+        """Those in so many of task t's batches, or in all."""
+        passes, size = self._tasks.passes(t), self._tasks.batch_size
+        finished, rest = divmod(passes.batches if batch is None else batch, passes.batches_in_each or 1)
+        return finished * min(passes.batches_in_each * size, len(self._tasks[t].train_y)) + rest * size
+
     def task(self, t: int, examples: int | None = None) -> Task:
         self._seen(t)
 

@@ -1,9 +1,11 @@
 """Calling metrics, and collecting what they return."""
 
+import bisect
 import contextlib
+import functools
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -29,6 +31,7 @@ class Log:
     role: Literal["score", "diagnostic"]
     better: Literal["higher", "lower"] | None
     unit: str = ""
+    spans_stream: bool = False
     extras: dict[str, Any] = field(default_factory=dict)
     was_lent: bool = False
     points: dict[str, dict[tuple[int, int], float]] = field(default_factory=lambda: defaultdict(dict))
@@ -65,7 +68,8 @@ class Log:
     def measurements(self) -> Measurements:
         series = {key: Series.of(points) for key, points in self.points.items()}
         reasons = dict(self.not_applicable)
-        declared = {name: getattr(self, name) for name in ("name", "role", "better", "unit", "extras", "was_lent")}
+        names = "name", "role", "better", "unit", "spans_stream", "extras", "was_lent"
+        declared = {name: getattr(self, name) for name in names}
         return Measurements(**declared, series=series, not_applicable=reasons, matrix=self.matrix)
 
 
@@ -76,7 +80,10 @@ class Recorder:
         if not isinstance(metric, Metric):
             raise BrokenContract(f"metric {name!r} must be a subclass of cl_bench.Metric")
         self.metric, self._activity = metric, activity or Activity()
-        self.log = Log(name, metric.role, metric.better(problem), metric.unit(problem))
+        self.log = Log(name, metric.role, metric.better(problem), metric.unit(problem), bool(metric.every_examples))
+        self.when = None if metric.every_examples else metric.when
+        if (every := metric.every_examples) is not None and not (every >= 1 and metric.every_task):
+            raise BrokenContract(f"metric {name!r}: `every_examples` must be at least 1, and needs `every_task = True`")
         if metric.when not in ("start", "end") and not (isinstance(metric.when, int) and metric.when >= 1):
             raise BrokenContract(f"metric {name!r}: `when` must be 'start', 'end' or a number of batches")
         if self.log.role not in ("score", "diagnostic") or self.log.better not in ("higher", "lower"):
@@ -132,6 +139,7 @@ class Results:
     def __init__(self, recorders: Mapping[str, Recorder]) -> None:
         self.recorders, self.report, self.seconds = recorders, Log(REPORT, "diagnostic", None), 0.0
         self.curves = Log(LOG, "diagnostic", None)
+        self.examples_before = [0]  # Each task, as far as a metric has needed it.
 
     def measurements(self) -> dict[str, Measurements]:
         logs = {identity: recorder.log for identity, recorder in self.recorders.items()}
@@ -185,33 +193,41 @@ class Evaluation:
         self._watches = {recorder: set(recorder.metric.watches(batches)) for recorder in results.recorders.values()}
         self._declined = []
         if own_loop:
-            within = {
-                r for r, moments in self._watches.items() if isinstance(r.metric.when, int) or moments - {0, batches}
-            }
+            within = {r for r, at in self._watches.items() if r.when not in ("start", "end") or at - {0, batches}}
             self._watches = {recorder: moments for recorder, moments in self._watches.items() if recorder not in within}
             self._declined, due = [r for r in due if r in within], [r for r in due if r not in within]
         self._results, self._due, self._wrapper, self._context = results, due, wrapper, context
         self._batches, self._reports = batches, reports and hasattr(wrapper.learner, "report")
-        self._periods = {recorder: recorder.metric.when for recorder in due if isinstance(recorder.metric.when, int)}
-        regular = (range(period, batches, period) for period in self._periods.values())
-        self.pauses: set[int] = set().union(*self._watches.values(), *regular)
+        self._moments = {r: self._moments_of(r) for r in due if r.when not in ("start", "end")}
+        self.pauses: set[int] = set().union(*self._watches.values(), *self._moments.values())
         self.needs_predictions = any(recorder.metric.needs_predictions for recorder in due)
+
+    def _moments_of(self, recorder: Recorder) -> Collection[int]:
+        """The counts of batches after which it measures."""
+        if isinstance(recorder.when, int):
+            return range(recorder.when, self._batches + 1, recorder.when)
+        context, before, every = self._context, self._results.examples_before, recorder.metric.every_examples or 1
+        while len(before) < context.t:
+            before.append(before[-1] + context.examples_after(len(before)))
+        learned = functools.partial(context.examples_after, context.t)
+        marks = range(every - before[context.t - 1] % every, learned(self._batches) + 1, every)
+        return {bisect.bisect_left(range(self._batches), mark, key=learned) for mark in marks}
 
     def at_start(self) -> None:
         self._watch()
-        self.measure(recorder for recorder in self._due if recorder.metric.when == "start")
+        self.measure(recorder for recorder in self._due if recorder.when == "start")
 
     def after_batch(self, batch: int) -> None:
         self._context.batch = batch
         if batch in self.pauses or batch == self._batches:
             self._watch()
-            self.measure((recorder for recorder, period in self._periods.items() if batch % period == 0), batch)
+            self.measure((recorder for recorder, moments in self._moments.items() if batch in moments), batch)
 
     def at_end(self) -> None:
-        self.measure(recorder for recorder in self._due if recorder.metric.when == "end")
-        for recorder, period in self._periods.items():
-            if period > self._batches:
-                recorder.log.decline(self._context.t, f"needs {period} batches")
+        self.measure(recorder for recorder in self._due if recorder.when == "end")
+        for recorder in (recorder for recorder, moments in self._moments.items() if not moments):
+            needed = f"{recorder.when} batches" if recorder.when else f"{recorder.metric.every_examples} examples"
+            recorder.log.decline(self._context.t, f"needs {needed}")
         for recorder in self._declined:
             recorder.log.decline(self._context.t, OWN_LOOP)
         if self._reports:

@@ -139,7 +139,7 @@ def _measurements(candidate: Candidate, problem: Problem, guarded: bool = False,
     recorder = (_GuardedRecorder if guarded else Recorder)("the metric", candidate.build(), problem)
     if isinstance(recorder, _GuardedRecorder):
         recorder.learner = wrapper.learner
-    period = recorder.metric.when if isinstance(recorder.metric.when, int) else 0
+    period = recorder.when if isinstance(recorder.when, int) else (recorder.metric.every_examples or 0) // BATCH_SIZE
     tasks = Clusters(problem, BATCH_SIZE * min(max(_BATCHES, period), _MOST_BATCHES)).tasks()
     loop = Loop(
         tasks, wrapper, {"": recorder}, boundaries=False, untrained=lambda: LearnerWrapper(_Measured(problem), problem)
