@@ -79,6 +79,8 @@ class SiBlurry(ImageStream):
         train, test = super()._rows(0, None)
         labels, self.length = self.data.train.labels, task_count
         dealt = blurry_split(labels[train], self.data.classes, task_count, disjoint_percent, blurred_percent, seed)
+        # Scores need a first task that holds something. To move an empty one changes nothing that a learner meets.
+        dealt.insert(0, dealt.pop(next(index for index, places in enumerate(dealt) if len(places))))
         self.parts: list[tuple[np.ndarray, np.ndarray]] = []
         for rows in (train[places] for places in dealt):
             has_come = np.isin(self.data.test.labels[test], labels[rows])
@@ -92,8 +94,8 @@ class SiBlurry(ImageStream):
         return self.draw_lazily(t)
 
     def task_classes(self, t: int) -> list[int]:
-        """An empty task must name some, and names none that a learner will not have met by its next step."""
-        rows = next(rows for rows, _ in (*self.parts[t - 1 :: -1], *self.parts) if len(rows))
+        """An empty task must name some, so it repeats those before it."""
+        rows = next(rows for rows, _ in reversed(self.parts[:t]) if len(rows))
         return np.unique(self.data.train.labels[rows]).tolist()
 
     def _rows(self, t: int, classes: np.ndarray | None) -> Iterator[np.ndarray]:
