@@ -11,10 +11,13 @@ from torch.nn import functional
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 import cl_bench
+from cl_bench.suite.options import Options
+from cl_bench.suite.plan import make_plan
 from cl_bench_plugins.learners.aper import Aper
 from cl_bench_plugins.learners.slca import Slca, normalized
-from support import FIXTURES, run_here, stop_at_every_chance, values
+from support import FIXTURES, records, run_here, stop_at_every_chance, values, write_suite
 from tiny import VIT
+from tiny_text import text_benchmark
 
 PROBLEM = cl_bench.Problem("classification", (3, 8, 8), 6)
 FEATURES = cl_bench.Problem("classification", (32,), 6)
@@ -165,6 +168,21 @@ def test_ranpacs_sums_are_those_of_all_examples_under_the_finished_adapters():
 def test_ranpac_refuses_an_adapter_that_it_cannot_train(settings, message):
     with pytest.raises(cl_bench.InputError, match=message):
         cl_bench.make_learner("ranpac", PROBLEM, 1, **settings)
+
+
+def test_a_benchmarks_training_defaults_do_not_change_ranpac(tmp_path):
+    def planned(**defaults):
+        return make_plan(write_suite(tmp_path, ["ranpac"], STREAM, defaults=defaults), Options()).rows[0].row.learner
+
+    assert planned(lr=0.5, optimizer="adam", loss_over="seen", network=VIT) == planned()
+
+
+def test_slca_and_ranpac_learn_texts_on_the_benchmarks_network(tmp_path):
+    stream, network = text_benchmark(tmp_path)
+    learners = [{"use": "slca", "head_lr": 0.1, "samples": 32}, {"use": "ranpac", "features": 50}]
+    results = run_here(tmp_path, learners, stream=stream, metrics=["pooled-accuracy"], defaults={"network": network})
+    assert min(values(results)[name, 1, "pooled-accuracy", 2, 0] for name in ("slca", "ranpac")) > 0.8
+    assert records(tmp_path / "out")["ranpac", 1].network.name.startswith("frozen features of hugging-face")
 
 
 def test_ranpacs_ridge_regression_ignores_a_lower_precision():

@@ -7,7 +7,7 @@ import torch
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 import cl_bench
-from cl_bench_plugins.learners.common.adapters import COSINE_BY_PASS, AdapterLearner
+from cl_bench_plugins.learners.common.adapters import COSINE_BY_PASS, AdapterLearner, Schedule
 from cl_bench_plugins.learners.common.layers import in_eval_mode
 from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Positive, Rate
 from cl_bench_plugins.learners.common.ridge import Ridge
@@ -29,7 +29,7 @@ class Training(BaseModel, extra="forbid", strict=True):
     momentum: Decay = 0.9
     weight_decay: Rate = 5e-4
     clip: Positive | None = None
-    schedule: str | dict[str, Any] = COSINE_BY_PASS
+    schedule: Schedule = COSINE_BY_PASS
     loss_over: LossOver = "task"
 
 

@@ -13,6 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 import cl_bench
+from cl_bench_plugins.learners.common.adapters import Schedule
 from cl_bench_plugins.learners.common.layers import generator_for, in_eval_mode, inputs_noted, layers_in_order, trying
 from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Positive, Rate
 from cl_bench_plugins.learners.common.pretrained import VIT_B, Network
@@ -79,7 +80,7 @@ class Slca(cl_bench.GradientLearner):
         head_lr: Rate | None = 0.01,
         momentum: Decay = 0.9,
         weight_decay: Rate = 5e-4,
-        schedule: str | dict[str, Any] = _FALL_AT_PASS_18,
+        schedule: Schedule = _FALL_AT_PASS_18,
         loss_over: LossOver = "task",
         renew_optimizer: bool = True,
         **training: Any,
@@ -109,7 +110,7 @@ class Slca(cl_bench.GradientLearner):
             nn.init.zeros_(self.head.bias)
         self.seen = torch.zeros(problem.outputs, dtype=torch.bool, device=problem.device)
         self.in_task = torch.ones_like(self.seen)
-        self.task = 0
+        self.task, self.renews_optimizer = 0, renew_optimizer
         self.gaussians: dict[int, Gaussian] = {}
         self.aligned: nn.Module | None = None
         self.aligner: torch.optim.SGD | None = None
@@ -139,6 +140,10 @@ class Slca(cl_bench.GradientLearner):
         if self.task > 1:
             self.aligned, self.passes_aligned = copy.deepcopy(self.head), 0
             self.aligner = torch.optim.SGD(self.aligned.parameters(), self.align_lr, momentum=0.9, weight_decay=5e-4)
+
+    def on_task_end(self) -> None:
+        if self.renews_optimizer:  # Its momentum is as large as the network, and of no further use.
+            self.reset_optimizer()
 
     def train_more(self) -> bool:
         """One pass of the alignment."""

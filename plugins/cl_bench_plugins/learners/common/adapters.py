@@ -1,6 +1,6 @@
 """Training adapters on a frozen ViT."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from pydantic import PositiveInt
@@ -12,6 +12,7 @@ from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimiz
 from cl_bench_plugins.learners.common.pretrained import VIT_B, Network
 from cl_bench_plugins.learners.common.refusals import require_classes
 
+Schedule = Literal["constant", "cosine", "quarter-cosine", "step"] | dict[str, Any]
 COSINE_BY_PASS: dict[str, Any] = {"use": "cosine", "unit": "epoch"}
 
 
@@ -37,7 +38,7 @@ class AdapterLearner(cl_bench.GradientLearner):
         lr: Rate = 0.01,
         momentum: Decay = 0.9,
         weight_decay: Rate = 5e-4,
-        schedule: str | dict[str, Any] = COSINE_BY_PASS,
+        schedule: Schedule = COSINE_BY_PASS,
         loss_over: LossOver = "task",
         **training: Any,
     ) -> None:
