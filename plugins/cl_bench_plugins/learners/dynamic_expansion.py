@@ -50,8 +50,8 @@ class DynamicExpansion(ExemplarLearner):
         return BranchedNetwork(super().fresh_network(seed), self.problem, self.shares_trunk)
 
     def prepare(self, task: cl_bench.TrainingTask) -> None:
-        if known := list(self.store.exemplars):
-            self.net.expand(known, auxiliary_outputs=1 + len(self.new))
+        if len(self.earlier):
+            self.net.expand(self.earlier, auxiliary_outputs=1 + len(self.new))
 
     def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         features = self.net.features(x)

@@ -68,19 +68,17 @@ class Foster(ExemplarLearner):
         self.strength, self.temperature = strength, temperature
         self.compression_epochs, self.predicts = compression_epochs, predicts
         self.student: BranchedNetwork | None = None  # While it is not `net`. In boosting it is the frozen model.
-        self.known: list[int] = []  # The classes of earlier tasks.
         self.boosting_weights = self.compression_weights = torch.ones(problem.outputs, device=problem.device)
 
     def fresh_network(self, seed: int) -> BranchedNetwork:
         return BranchedNetwork(super().fresh_network(seed), self.problem)
 
     def prepare(self, task: cl_bench.TrainingTask) -> None:
-        self.known = list(self.store.exemplars)
         if not (stored := self.store.examples()):
             return
         self.student = self.student or self.net
         self.net = copy.deepcopy(self.student)
-        self.net.expand(self.known, auxiliary_outputs=self.problem.outputs)
+        self.net.expand(self.earlier, auxiliary_outputs=self.problem.outputs)
 
         labels = torch.cat([stored[1], *(y for _, y in task.plain_batches())])
         counts = labels.bincount(minlength=self.problem.outputs)
@@ -88,7 +86,7 @@ class Foster(ExemplarLearner):
         self.compression_weights = class_weights(counts, self.beta2)
 
     def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        if not self.known:
+        if not len(self.store):
             return super().loss(x, y)
         return self.compression_loss(x) if self.stage == _COMPRESSION else self.boosting_loss(x, y)
 
@@ -100,7 +98,7 @@ class Foster(ExemplarLearner):
         return (
             self.problem.loss(outputs / self.boosting_weights, y)
             + self.problem.loss(self.net.auxiliary(new), y)
-            + self.strength * distillation(outputs[:, self.known], taught[:, self.known], self.temperature)
+            + self.strength * distillation(outputs[:, self.earlier], taught[:, self.earlier], self.temperature)
         )
 
     def compression_loss(self, x: torch.Tensor) -> torch.Tensor:
@@ -115,7 +113,7 @@ class Foster(ExemplarLearner):
         elif self.student:
             self.net.auxiliary = None
             self.teacher, self.net, self.student = frozen_copy(self.net), self.student, None
-            self.net.renew_head(self.known)
+            self.net.renew_head(self.earlier)
             self.begin_stage(_COMPRESSION, task, self.compression_epochs, weight_decay=0.0)
 
     def on_task_end(self) -> None:

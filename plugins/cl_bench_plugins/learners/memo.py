@@ -30,6 +30,6 @@ class Memo(DynamicExpansion):
         self.train_trunk = train_trunk
 
     def prepare(self, task: cl_bench.TrainingTask) -> None:
-        if len(self.store) and not self.train_trunk:
+        if len(self.earlier) and not self.train_trunk:
             self.net.freeze_trunk()
         super().prepare(task)

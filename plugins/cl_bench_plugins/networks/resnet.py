@@ -1,6 +1,7 @@
 """ResNets for small images."""
 
 import math
+from typing import Any
 
 import torch
 from pydantic import PositiveInt
@@ -59,6 +60,11 @@ class ResNet32(ResNet):
     """
 
     version = 1
+
+    @classmethod
+    def stand_in(cls, settings: dict[str, Any] | None) -> dict[str, Any] | None:
+        """For `clbench check`, where it is a learner's default network."""
+        return None if settings is None else {"width": 4, "blocks": 1}
 
     def __init__(self, problem: cl_bench.Problem, seed: int, width: PositiveInt = 16, blocks: PositiveInt = 5) -> None:
         super().__init__(image_shape(problem, "resnet-32")[0], width)

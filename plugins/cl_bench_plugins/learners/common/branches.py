@@ -1,14 +1,13 @@
 """A network that gains a copy of its backbone, or of its last stage, with each task."""
 
 import copy
-from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import nn
 
 import cl_bench
-from cl_bench_plugins.learners.common.layers import layers_in_order, trying
+from cl_bench_plugins.learners.common.layers import head_name, trying
 from cl_bench_plugins.learners.common.stages import replace, stages_of
 
 
@@ -45,7 +44,7 @@ class BranchedNetwork(nn.Module):
         self.clbench_name = getattr(net, "clbench_name", "own")  # What the leaderboard calls it.
         with trying(net, problem) as x, torch.no_grad():
             expected = net(x)
-        head = layers_in_order(net, problem)[-1]
+        head = net.get_submodule(head_name(net, problem))
         assert isinstance(head, nn.Linear)
         self.body = _with_last_stage_branched(net) if shares_trunk else Branches([net])
         replace(net, head, nn.Identity())
@@ -68,20 +67,20 @@ class BranchedNetwork(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return self.head(self.features(x))
 
-    def expand(self, known: Sequence[int], auxiliary_outputs: int) -> None:
+    def expand(self, earlier: torch.Tensor, auxiliary_outputs: int) -> None:
         """Adds a branch, copied from the latest, and makes both heads anew."""
         self.branches.grow()
-        self.renew_head(known)
+        self.renew_head(earlier)
         self.auxiliary = self._dense(self.width, auxiliary_outputs)
 
     @torch.no_grad()
-    def renew_head(self, known: Sequence[int]) -> None:
-        """The `known` classes keep their weights on the features that they had. All else is drawn afresh."""
-        old, rows = self.head, list(known)
+    def renew_head(self, earlier: torch.Tensor) -> None:
+        """The `earlier` classes keep their weights on the features that they had. All else is drawn afresh."""
+        old = self.head
         self.head = self._dense(self.width * len(self.branches), old.out_features)
-        self.head.weight[rows, : old.in_features] = old.weight[rows]
+        self.head.weight[earlier, : old.in_features] = old.weight[earlier]
         if old.bias is not None:
-            self.head.bias[rows] = old.bias[rows]
+            self.head.bias[earlier] = old.bias[earlier]
 
     def freeze_trunk(self) -> None:
         in_branches = set(self.branches.parameters())
