@@ -1,5 +1,6 @@
 """A very small ViT and three tasks of two classes, whose numbers do not depend on torch's or timm's initialisers."""
 
+import json
 import zlib
 from dataclasses import dataclass
 
@@ -7,11 +8,14 @@ import numpy as np
 import torch
 
 import cl_bench
+from support import FIXTURES
 
 PROBLEM = cl_bench.Problem("classification", (3, 8, 8), 6)
 OPTIONS = {"patch_size": 4, "embed_dim": 16, "depth": 2, "num_heads": 2}
 VIT = {"use": "timm", "model": "vit_tiny_patch16_224", "size": 8, "options": OPTIONS}
+ONE_BLOCK = VIT | {"options": OPTIONS | {"depth": 1}}
 EPOCHS = 3
+STREAM = {"use": "class-split", "size": 7, "train_size": 12, "test_size": 6, "batch_size": 6, "classes_per_task": 5}
 
 
 def drawn(name, *shape):
@@ -68,12 +72,15 @@ def teach(learner, *tasks):
         finish(learner, t)
 
 
-def assert_follows(learner, reference):
-    """In each task, the reference's loss at every step, and its logits at the end."""
+def follow_reference(cls, name):
+    """In each task, the reference's loss at every step, and its logits at the end. The file gives each one's source."""
+    reference = json.loads((FIXTURES / "lora-and-merging.json").read_text())[name]
+    learner = cls(PROBLEM, 0, network=filled_vit, **reference["settings"])
     for t, wanted in enumerate(reference["tasks"], start=1):
         start(learner, t)
-        np.testing.assert_allclose(finish(learner, t), wanted["losses"], rtol=2e-4, atol=2e-4)
+        np.testing.assert_allclose(finish(learner, t), wanted["losses"], atol=1e-4)
         with torch.no_grad():
             logits = learner.predict(TEST_X)
-        np.testing.assert_allclose(logits[:, : 2 * t], wanted["logits"], atol=2e-4)
+        np.testing.assert_allclose(logits[:, : 2 * t], wanted["logits"], atol=1e-4)
         assert logits[:, 2 * t :].isneginf().all()
+    return learner, reference
