@@ -22,7 +22,7 @@ _BATCH_ON_A_GPU = 32
 class FrozenNetwork:
     """Gives what the network's head reads, in float32. `inputs` is the stream's problem, `problem` the learner's."""
 
-    def __init__(self, net: nn.Module, inputs: Problem, network: Component) -> None:
+    def __init__(self, net: nn.Module, inputs: Problem, network: Component, is_pretrained: bool) -> None:
         self.net, self.inputs = net.eval().requires_grad_(False), inputs
         try:
             self.head, read = Trace(self.net, blank(inputs)).up_to_head()[-1]
@@ -30,7 +30,8 @@ class FrozenNetwork:
             raise NotApplicable("frozen features are what an nn.Linear head reads, and its network has none") from None
         self.problem = Problem(inputs.kind, (read.numel(),), inputs.outputs, inputs.device)
         body = set(self.net.parameters()) - set(self.head.parameters())
-        self.described = Network(name=FROZEN + name_of(self.net), parameters=sum(map(torch.numel, body)))
+        name = FROZEN + "the untrained " * (not is_pretrained) + name_of(self.net)
+        self.described = Network(name=name, parameters=sum(map(torch.numel, body)))
         weights = hashlib.sha256()  # Its code may load them from anywhere.
         for tensor in self.net.state_dict().values():
             weights.update(tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().data)

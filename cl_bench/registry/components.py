@@ -173,7 +173,7 @@ def constructor(component: Component, kind: Kind, catalog: Catalog) -> Callable[
         what = f"{altered[0]}{' or a file that it lists' * (altered[0] in listed)}"
         raise CodeChanged(f"{what}, which {kind} {component.use!r} reads, has changed or gone")
     cls, passed = registration.load(), arguments_of(component, registration)
-    if is_on_frozen_features(cls, component.settings):
+    if component.network and is_on_frozen_features(cls, component.settings):
         passed.pop("network", None)
 
     def construct(*arguments: Any) -> Any:

@@ -214,7 +214,7 @@ def signature_of(cls: Any, kind: Kind) -> Signature:
         found = _with_inherited(chain)
     else:
         found = _own(cls if inspect.isfunction(cls) else inspect.getattr_static(cls, "__init__"), declared, kind)
-    if kind == "learner" and getattr(cls, "on_frozen_features", False) and not found.takes_a_network:
+    if kind == "learner" and getattr(cls, "on_frozen_features", False) and "network" not in found.parameters:
         network = Parameter("network", Any, None, names_a_network=True)
         return dataclasses.replace(found, parameters=found.parameters | {"network": network})
     return found

@@ -22,7 +22,7 @@ from cl_bench.registry import sources
 from cl_bench.registry.catalog import CODE_KINDS, Catalog, Kind, Registration
 from cl_bench.registry.components import constructor, defaults_of
 from cl_bench.registry.imports import imports_of
-from cl_bench.registry.networks import is_on_frozen_features, name_and_parameters, using
+from cl_bench.registry.networks import is_on_frozen_features, is_pretrained, name_and_parameters, using
 from cl_bench.running.environment import describe_environment, fixed_environment
 from cl_bench.running.files_used import files_used
 from cl_bench.running.job import Job
@@ -228,7 +228,8 @@ class Builder:
         if not self._frozen and (network := self.job.row.learner.network):
             with self._watch:
                 make = recipe(*name_and_parameters(self.job.row.learner.settings["network"]), self._catalog)
-                self._frozen = FrozenNetwork(build(make, problem, 0), problem, network)
+                is_trained = is_pretrained(self._import(network, "network").load(), network)
+                self._frozen = FrozenNetwork(build(make, problem, 0), problem, network, is_trained)
         assert self._frozen
         return self._frozen
 

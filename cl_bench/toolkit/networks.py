@@ -30,7 +30,13 @@ def recipe(name: str, parameters: Mapping[str, Any], catalog: Catalog, offered: 
         converted = signature.convert(as_setting(dict(parameters)))
     except ParameterError as error:
         raise InputError(f"network {name!r}: {error}") from None
-    shown = [f"{key}={_in_words(value)}" for key, value in parameters.items() if value != signature.defaults.get(key)]
+    changed = {key: value for key, value in parameters.items() if value != signature.defaults.get(key)}
+    for key in (key for key in changed if isinstance(changed[key], dict) and key in signature.parameters):
+        usual = {name: as_setting(field.default) for name, field in signature.parameters[key].fields.items()}
+        changed[key] = {
+            name: value for name, value in changed[key].items() if name not in usual or value != usual[name]
+        }
+    shown = [key if value == {} else f"{key}={_in_words(value)}" for key, value in changed.items()]
     taken = {key: value for key, value in offered.items() if key in signature.parameters}
     return _bound(registration, taken | converted, f"{name} ({', '.join(shown)})" if shown else name)
 
@@ -42,7 +48,7 @@ def build(make: Recipe, problem: Problem, seed: int) -> nn.Module:
         net = make(problem, seed)
         if not isinstance(net, nn.Module):
             raise InputError(f"a network must be a torch.nn.Module, not a {type(net).__name__}")
-        require_tokens_taken(problem, f"the network {name_of(net)}", net, net.modules())
+        require_tokens_taken(problem, "its network", net, net.modules())
         net.to(problem.device)
         if any(map(nn.parameter.is_lazy, net.parameters())):
             with torch.no_grad():

@@ -76,6 +76,11 @@ def test_every_format_says_what_each_row_ran_on(tmp_path):
         assert all(words in untrained.table(format) for words in ("untrained", "raw inputs"))
 
 
+def test_an_untrained_network_that_a_row_asks_for_is_called_so(tmp_path):
+    results = run_here(tmp_path, [{"use": "on-features", "network": {"use": "mlp", "hidden": [7]}}], **SUITE)
+    assert "Every row ran on frozen features of the untrained mlp (hidden=[7])." in results.table("latex")
+
+
 def test_class_means_of_a_text_network_resume_and_load(tmp_path, monkeypatch):
     stream, network = text_benchmark(tmp_path)
     stop_at_every_chance(monkeypatch, within_tasks=True)

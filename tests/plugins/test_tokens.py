@@ -112,6 +112,26 @@ def test_a_cached_model_is_pinned_and_pools_as_it_was_trained_to(text, tmp_path,
         hub.optional_file(name, COMMIT, "unknown.json", "give `pooling`")
 
 
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("roberta", {"intermediate_size": 8, "max_position_embeddings": 34}),
+        ("distilbert", {"hidden_dim": 8}),
+        ("t5", {"d_ff": 8, "d_kv": 4}),
+    ],
+)
+def test_other_encoders_take_a_lora_and_keep_texts_apart(text, tmp_path, kind, sizes):
+    from transformers import AutoConfig, AutoModel
+
+    sizes = sizes | {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "pad_token_id": 0}
+    folder = shutil.copytree(text[1]["path"], tmp_path / kind)
+    AutoModel.from_config(AutoConfig.for_model(kind, vocab_size=300, **sizes)).save_pretrained(folder)
+    net, x = network_of(text, path=str(folder), lora={"rank": 2}), stream_of(text).task(1).test_x
+    torch.testing.assert_close(net(x), torch.cat([net(row[None]) for row in x]))
+    net(x).square().sum().backward()
+    assert all(parameter.grad is not None for parameter in net.parameters() if parameter.requires_grad)
+
+
 def test_a_tokenizer_goes_by_its_vocabulary_and_not_its_name(text, tmp_path):
     problem = stream_of(text).problem
     same, other = write_bert(tmp_path / "same"), write_bert(tmp_path / "other", WORDS[::-1])
@@ -150,6 +170,17 @@ def test_a_learner_of_ones_own_gets_tokens_only_if_it_can_take_them(text, tmp_pa
         run(tmp_path, text, ["averages"], plugins=[OWN])
     run(tmp_path, text, ["counts-words"], plugins=[OWN])
     assert records(tmp_path / "out")["counts-words", 1].tasks == 2
+
+
+@pytest.mark.parametrize("name", ["attention", "query-only"])
+def test_learners_with_a_support_set_read_it_through_the_network(text, name):
+    stream = stream_of(text)
+    learner, task = cl_bench.make_learner(name, stream.problem, 1, network=text[1], support=6), stream.task(1)
+    assert learner.predict(task.test_x).dtype == torch.float32
+    for x, y in zip(task.train_x[:8].split(4), task.train_y[:8].split(4), strict=True):
+        learner.learn(x, y)
+    assert torch.equal(learner.buffer.latest(6)[0], task.train_x[2:8])
+    assert learner.predict(task.test_x).isfinite().all()
 
 
 def test_replay_remembers_what_fine_tuning_forgets(text, tmp_path):

@@ -25,8 +25,8 @@ def to_benchmark(stream: cl_bench.Stream, tasks: int | None = None) -> Any:
     scenarios = avalanche().benchmarks.scenarios
 
     def dataset(x: Any, y: Any) -> Any:
-        target_type = torch.int64 if has_classes else torch.float32
-        return dataset_of(torch.as_tensor(x, dtype=torch.float32), torch.as_tensor(y, dtype=target_type))
+        input_type, target_type = stream.problem.input_dtype, torch.int64 if has_classes else torch.float32
+        return dataset_of(torch.as_tensor(x, dtype=input_type), torch.as_tensor(y, dtype=target_type))
 
     chosen = [stream.task(t) for t in range(1, tasks + 1)]
     datasets = {"train": [dataset(task.train_x, task.train_y) for task in chosen]}

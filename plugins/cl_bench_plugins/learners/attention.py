@@ -80,8 +80,7 @@ class Attention(InContextLearner):
         drawing = query_in_support, replay_query, wait_for_full_buffer, support_from
         super().__init__(problem, seed, support, buffer, queries, *drawing)
         if network:
-            embedded = cl_bench.Problem(problem.kind, problem.input_shape, embedding, problem.device)
-            self.trained_encoder = cl_bench.make_network(network, embedded, seed)
+            self.trained_encoder = cl_bench.make_network(network, problem.with_outputs(embedding), seed)
         width = (embedding if network else problem.inputs) + problem.outputs
         generator = torch.Generator().manual_seed(seed if init_seed is None else init_seed)
         if init_seed is not None:

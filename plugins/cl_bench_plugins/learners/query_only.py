@@ -85,7 +85,7 @@ class QueryOnly(InContextLearner):
         self.softmax = not has_classes if softmax is None else softmax
         encoder = None
         if network:  # Its head is not used, so it has the least size.
-            one_output = cl_bench.Problem(problem.kind, problem.input_shape, 1, problem.device)
+            one_output = problem.with_outputs(1)
             self.trained_encoder = encoder = Features(cl_bench.make_network(network, one_output, seed), problem)
         module = QueryOnlyAttention(
             encoder.width if encoder else problem.inputs,

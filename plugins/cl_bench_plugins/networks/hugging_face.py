@@ -140,7 +140,7 @@ def _body(name: str, revision: str | None) -> Any:
 
     with _quietly():
         whole, found = hub.from_cache_first(load, name, _BY_HAND)
-    body = whole.get_encoder() if whole.config.is_encoder_decoder else whole
+    body = whole.get_encoder() if hasattr(whole, "decoder") else whole
     if getattr(body, "pooler", None) is not None:
         body.pooler = None
     # transformers draws whatever the files lack at random, and says so only in its log.

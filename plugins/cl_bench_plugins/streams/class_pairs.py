@@ -1,6 +1,5 @@
 """Pairs of classes, without end."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +65,7 @@ class ClassPairs(EveryClassEachTask):
         train, test = (np.sort(np.bincount(part.labels, minlength=self.data.classes))[:2] for part in parts)
         self.check_sizes(int(train.sum()), int(test.sum()), "the smallest pair")
         self.repeats, self.classes = repeats, ["first", "second"]
-        self.problem = dataclasses.replace(self.problem, outputs=2)
+        self.problem = self.problem.with_outputs(2)
 
     def pair(self, t: int) -> np.ndarray:
         if self.repeats:

@@ -1,6 +1,5 @@
 """A dataset, a few classes at a time."""
 
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -125,7 +124,7 @@ class ClassSplit(ImageStream):
             for run in runs:
                 self.new_labels[run] = torch.arange(len(run))
             outputs = max(map(len, runs))
-            self.problem = dataclasses.replace(self.problem, outputs=outputs)
+            self.problem = self.problem.with_outputs(outputs)
             self.classes = ["/".join(self.classes[run[i]] for run in runs if i < len(run)) for i in range(outputs)]
 
     def example_ids(self, t: int) -> np.ndarray:

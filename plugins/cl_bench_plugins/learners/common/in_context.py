@@ -98,7 +98,7 @@ class InContextLearner(cl_bench.Learner):
 
     def predict_with_support(self, x: torch.Tensor, support_x: torch.Tensor, support_y: torch.Tensor) -> torch.Tensor:
         if not len(support_x) or not len(x):
-            return x.new_zeros(len(x), self.problem.outputs)
+            return x.new_zeros(len(x), self.problem.outputs, dtype=torch.float32)
         return self.infer(self.flat_inputs(x), self.flat_inputs(support_x), label_vectors(self.problem, support_y))
 
     def flat_inputs(self, x: torch.Tensor) -> torch.Tensor:
