@@ -36,7 +36,7 @@ class StoredInputs:
         if are_bytes or (is_bytes and (sample.ndim == 4 or sample.frac().any())):  # A vector of bits is no image.
             self._have_whole_levels, self.value_bytes = is_bytes and self._are_pixels(augmented), 1
 
-    def fill(self, view: View) -> bool:
+    def fill(self, view: View, is_declared: bool) -> bool:
         """Whether these are inputs, in a wider type than they came in."""
         sizes = itertools.accumulate(reversed(view.shape), operator.mul)
         if self.problem.inputs not in sizes or not math.prod(view.shape) or view.itemsize <= self.value_bytes:
@@ -44,15 +44,16 @@ class StoredInputs:
         if isinstance(view, np.ndarray) and view.dtype.kind not in "fi":
             return False
         rows = view.reshape(-1, self.problem.inputs)
-        rows = rows[:: math.ceil(len(rows) / ROWS_SAMPLED)]
-        rows = torch.from_numpy(rows.copy()) if isinstance(rows, np.ndarray) else rows.detach()
+        used = np.flatnonzero(torch.as_tensor(rows.any(1)).cpu().numpy())  # A store's free rows are zeros.
+        if not len(used):
+            return is_declared and self.value_bytes == 1 and view.ndim > 1
+        rows = torch.as_tensor(rows[used[:: math.ceil(len(used) / ROWS_SAMPLED)].copy()]).detach()
         if self.are_tokens:  # A batch of labels may be as long as a text.
             return rows.dtype in (torch.int32, torch.int64) and bool(rows.max() >= self.problem.outputs)
         return self.value_bytes == 1 and rows.is_floating_point() and self._are_pixels(rows)
 
     def _are_pixels(self, rows: torch.Tensor) -> bool:
-        rows = rows.cpu().float().reshape(len(rows), len(self._mean), -1)
-        levels = ((rows * self._std + self._mean) * 255)[rows.flatten(1).any(1)]  # A store's free rows are zeros.
+        levels = (rows.cpu().float().reshape(len(rows), len(self._mean), -1) * self._std + self._mean) * 255
         nearest = (levels.round() if self._have_whole_levels else levels).clamp(0, 255)
         return bool(((levels - nearest).abs() <= _ROUNDING).all())
 
@@ -76,7 +77,7 @@ def stored_sizes(found: Capture, inputs: StoredInputs) -> dict[str, Any]:
         is_declared = _is_under(path, stores)
         if not is_declared and (view.shape in weights or _is_under(path, found.declared)):
             continue
-        holds_inputs = inputs.fill(view) and (is_declared or bool(view.any()))
+        holds_inputs = inputs.fill(view, is_declared)
         if (is_declared or holds_inputs) and (memory := common.memory_of(view)):
             key, size = common.block_key(memory[0]), len(memory[0])
             counted = size // view.itemsize * inputs.value_bytes if holds_inputs else size

@@ -139,6 +139,7 @@ PIXELS = torch.from_numpy(np.random.default_rng(0).integers(256, size=(6, 3, 4, 
         (torch.cat([PIXELS, torch.zeros_like(PIXELS)]), (6 * 288, 2 * 288)),
         (PIXELS.view(3, 2, 48).mean(1), (0, None)),
         (torch.zeros(3, 48), (0, None)),
+        (torch.zeros(99, 48).index_fill(0, torch.tensor([1]), 0.5), (0, None)),
         (PIXELS.view(-1, 16).clone(), (0, 0)),
     ],
 )
