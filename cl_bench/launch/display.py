@@ -41,7 +41,8 @@ def latest_score(record: Record) -> tuple[float, str] | None:
     for measurements in record.named_measurements().values():
         if measurements.role == "score":
             values = measurements.series[""].values if "" in measurements.series else []
-            return (values[-1], measurements.unit) if values else None
+            values = values if measurements.spans_stream else values[-1:]
+            return (sum(values) / len(values), measurements.unit) if values else None
     return None
 
 

@@ -62,8 +62,8 @@ class Log:
             self.not_applicable[reason].append(t)
 
     def latest(self) -> tuple[float, str] | None:
-        values = self.points.get("")
-        return (next(reversed(values.values())), self.unit) if values else None
+        values = self.points.get("")  # These are only this turn's, so a mean over the stream is not among them.
+        return (next(reversed(values.values())), self.unit) if values and not self.spans_stream else None
 
     def measurements(self) -> Measurements:
         series = {key: Series.of(points) for key, points in self.points.items()}
