@@ -16,6 +16,7 @@ _SETTINGS = {
     "hare-and-tortoise": {"period": 3, "decay": 0.5},
     "linear-probe": {"epochs": 2},
     "maml": {"keep": 1, "parts": 2, "support": 2, "queries": 2, "inner_steps": 1},
+    "scr": {"view": []},
     "redo": {"period": 3},
     "trac": {"lr": 1000},  # It starts at 1e-8 of its steps.
     "swr": {"period": 3},

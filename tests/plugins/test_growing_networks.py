@@ -74,6 +74,7 @@ REFUSED = {
 }
 # The first two have no stack of layers to change, and Avalanche's strategies follow a network in their own way.
 NAMES = sorted(GRADIENT_LEARNERS.keys() - {"generative-classifier", "separate-networks", "linear-probe", "avalanche"})
+NAMES.remove("scr")  # It never trains a head.
 
 
 def growing(name, change, **settings):

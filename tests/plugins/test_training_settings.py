@@ -18,6 +18,7 @@ REFUSED = {
     "avalanche": ("head_lr", "seen", "task"),
     "generative-classifier": ("head_lr", "seen", "task"),
     "icarl": ("seen", "task"),
+    "scr": ("seen", "task"),
 }
 # These have no such parameter, but for `upgd`, whose own decay is AdamW's already.
 LACKING = {"avalanche": ("warmup", "cosine"), "adaptive-upgd": ("adamw",), "upgd": ("adamw",)}
