@@ -28,11 +28,11 @@ class StoredInputs:
     def __init__(self, problem: Problem, sample: torch.Tensor, augmented: torch.Tensor, are_bytes: bool) -> None:
         self.problem, self.are_tokens = problem, not sample.is_floating_point()
         self._mean, self._std = (torch.tensor(values)[:, None] for values in problem.normalization or ([0.0], [1.0]))
-        self._have_whole_levels, self.value_bytes = True, 4
+        self._have_whole_levels, self._lowest, self.value_bytes = True, 0, 4
         if self.are_tokens:
             self.value_bytes = 2 if sample.max() < 2**16 else 4
             return
-        is_bytes = self._are_pixels(sample)
+        is_bytes = self._are_pixels(sample) or (sample.ndim == 4 and self._finds_levels(sample.cpu()))
         if are_bytes or (is_bytes and (sample.ndim == 4 or sample.frac().any())):  # A vector of bits is no image.
             self._have_whole_levels, self.value_bytes = is_bytes and self._are_pixels(augmented), 1
 
@@ -52,9 +52,22 @@ class StoredInputs:
             return rows.dtype in (torch.int32, torch.int64) and bool(rows.max() >= self.problem.outputs)
         return self.value_bytes == 1 and rows.is_floating_point() and self._are_pixels(rows)
 
+    def _finds_levels(self, images: torch.Tensor) -> bool:
+        """For a stream that normalises without saying so: each channel's values are then up to 255 even steps apart."""
+        channels = [values.unique() for values in images.transpose(0, 1)]
+        if min(map(len, channels)) < 2:
+            return False
+        least, span, gap = torch.tensor([[v[0], v[-1] - v[0], v.diff().min()] for v in channels]).T[..., None]
+        steps = (span / gap).round()
+        if not (steps <= 255).all():
+            return False
+        self._std, self._lowest = steps / span / 255, -255  # The darkest level may not be among these.
+        self._mean = -least * self._std
+        return self._are_pixels(images)
+
     def _are_pixels(self, rows: torch.Tensor) -> bool:
         levels = (rows.cpu().float().reshape(len(rows), len(self._mean), -1) * self._std + self._mean) * 255
-        nearest = (levels.round() if self._have_whole_levels else levels).clamp(0, 255)
+        nearest = (levels.round() if self._have_whole_levels else levels).clamp(self._lowest, 255)
         return bool(((levels - nearest).abs() <= _ROUNDING).all())
 
 

@@ -147,6 +147,11 @@ def test_a_learner_that_declares_nothing_has_its_images_found_by_their_values(ke
     assert counted(kept, PIXELS) == expected
 
 
+def test_images_count_as_bytes_where_a_stream_normalises_them_without_saying_so():
+    x = (PIXELS - 0.4) / torch.tensor([0.2, 0.3, 0.25])[:, None, None]
+    assert (counted(x, x[:4]), counted(x.view(3, 2, 48).mean(1), x[:4])) == ((3 * 288, 288), (0, None))
+
+
 def test_floats_in_the_shape_of_images_are_bytes_only_if_the_stream_says_so():
     x = PIXELS.sqrt()
     assert (counted(x, x), counted(x, x, are_bytes=True)) == ((0, None), (3 * 288, 288))
