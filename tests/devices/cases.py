@@ -39,6 +39,7 @@ NETWORKS = {
     "mlp": {"channels": [2]},
     "convnet": {},
     "resnet-18": {"width": 2},
+    "resnet-32": {"width": 2, "blocks": 1},
     "timm": {"model": "test_resnet"},
 }
 CATALOG = Catalog()

@@ -264,3 +264,8 @@ def test_the_last_stage_can_lose_its_final_relu(network, widths):
         net(PROBES)
     assert [each.shape[1] for each in maps] == widths
     assert [bool(each.min() < 0) for each in maps] == [False] * (len(widths) - 1) + [True]
+
+
+def test_crelu_follows_a_resnets_last_relu_to_the_head():
+    net = cl_bench.make_learner("crelu", PROBLEM, 0, network=RESNET).net
+    assert [layer.in_features for layer in net.modules() if isinstance(layer, nn.Linear)] == [2 * 8]

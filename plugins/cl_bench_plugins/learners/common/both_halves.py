@@ -11,7 +11,7 @@ import cl_bench
 from cl_bench_plugins.learners.common.layers import Layer, generator_for, inputs_noted, layers_of, trying
 
 _PLAIN = (nn.Flatten, nn.Linear, nn.Conv2d, nn.ReLU, nn.MaxPool2d)
-_ON_THE_WAY = ("pool", "dropout", "flatten", "view", "reshape", "squeeze", "contiguous", "mean", "amax")
+_ON_THE_WAY = ("pool", "dropout", "flatten", "view", "reshape", "squeeze", "contiguous", "movedim", "mean", "amax")
 
 
 def with_two_halves(net: nn.Module, problem: cl_bench.Problem, seed: int, activation: Any) -> nn.Module:
