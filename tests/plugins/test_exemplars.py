@@ -28,7 +28,8 @@ CONVNET = {"use": "convnet", "channels": [3, 3, 3], "hidden": [8]}
 IN_ORDER = ((0, 1), (2, 3), (4, 5))
 ICARL = {"shuffled": True, "form": "pycil", "temperature": 2, "optimizer": "sgd", "lr": 0.1, "momentum": 0.9}
 ICARL |= {"weight_decay": 2e-4, "schedule": STEPS | {"milestones": [80, 120]}}
-METHODS = {"herded-replay": {}, "weight-aligning": {}, "bic": {}, "lucir": {}, "podnet": {"proxies": 2}, "icarl": ICARL}
+METHODS = {"herded-replay": {}, "weight-aligning": {}, "bic": {"sweeps": 2}, "lucir": {}, "podnet": {"proxies": 2}}
+METHODS |= {"icarl": ICARL}
 FIRST = {"epochs": 200, "out_of": 160, "weight_decay": 0.05, "schedule": STEPS | {"milestones": [120], "out_of": 200}}
 COMPARED = {
     "herded-replay": {"buffer": 18, "first_task": FIRST},
@@ -82,19 +83,27 @@ def predicted(loop, x=PROBE):
 
 
 def steps_of(loop):
-    """A list that fills with the stage, the inputs, the labels and the learning rate of each step."""
+    """A list that fills with the stage, the inputs, the labels and the first learning rate of each batch."""
     learner, steps = loop.wrapper.learner, []
-    loss, descend = learner.loss, learner.descend
+    batches, descend = learner.batches, learner.descend
 
-    def noting_loss(x, y):
-        steps.append([learner.stage, x, y])
-        return loss(x, y)
+    class Noted:
+        def __init__(self, task):
+            self.batches = batches(task)
 
-    def noting_descend(value):
-        descend(value)
-        steps[-1].append(learner.optimizer.param_groups[0]["lr"])
+        def __len__(self):
+            return len(self.batches)
 
-    learner.loss, learner.descend = noting_loss, noting_descend
+        def __iter__(self):
+            for x, y in self.batches:
+                steps.append([learner.stage, x, y])
+                yield x, y
+
+    def noting_descend(loss):
+        descend(loss)
+        steps[-1][3:] = steps[-1][3:] or [learner.optimizer.param_groups[0]["lr"]]
+
+    learner.batches, learner.descend = Noted, noting_descend
     return steps
 
 
@@ -219,7 +228,7 @@ def test_weight_aligning_scales_new_rows_to_the_old_ones_mean_length():
 
 
 def test_bic_fits_two_numbers_to_examples_that_its_first_stage_never_saw():
-    loop = trained("bic", 2, held_out=0.5, schedule="constant", penalty=2)
+    loop = trained("bic", 2, held_out=0.5, penalty=2, sweeps=5)
     learner, steps, teacher = loop.wrapper.learner, steps_of(loop), copy.deepcopy(loop.wrapper.learner)
     assert not loop.run_task(3, False, lambda *_: learner.stage != "main")
     before, (_, x, y, _) = copy.deepcopy(learner.net).eval(), steps[0]
@@ -227,8 +236,8 @@ def test_bic_fits_two_numbers_to_examples_that_its_first_stage_never_saw():
     student = copy.deepcopy(learner.net)(x)
     kept = cross_entropy(student[:, :4] / 2, (teacher.predict(x)[:, :4] / 2).softmax(1))
     tried = copy.copy(learner)
-    tried.net, tried.stage = copy.deepcopy(learner.net), "main"
-    torch.testing.assert_close(type(learner).loss(tried, x, y), cross_entropy(student, y) / 3 + kept * 2 / 3)
+    tried.net = copy.deepcopy(learner.net)
+    torch.testing.assert_close(tried.loss(x, y), cross_entropy(student, y) / 3 + kept * 2 / 3)
 
     assert loop.run_task(3, evaluated=False)
     _, held_x, held_y, _ = steps[-1]
@@ -242,7 +251,8 @@ def test_bic_fits_two_numbers_to_examples_that_its_first_stage_never_saw():
         return torch.cat([z[:, :4], pair[0] * z[:, 4:] + pair[1]], dim=1)
 
     optimizer = torch.optim.SGD([pair := torch.tensor([1.0, 0.0], requires_grad=True)], lr=0.1, momentum=0.9)
-    for _ in range(2):
+    for lr in (0.1, 0.1, 0.1, 0.01, 1e-3, 1e-4):  # Three sweeps in each of the two passes.
+        optimizer.param_groups[0]["lr"] = lr
         optimizer.zero_grad()
         (cross_entropy(corrected(held_x), held_y) + 2 * pair[1] ** 2).backward()
         optimizer.step()
@@ -310,6 +320,14 @@ def test_it_takes_tiny_tasks_classes_that_come_again_and_bfloat16(name):
     loop = trained(name, 4, stream=stream, network=CONVNET, protocol={"epochs": 1, "precision": "bfloat16"})
     assert predicted(loop).isfinite().tolist() == [[True, True, False, True, True, False]] * 3
     assert {label: len(x) for label, x in loop.wrapper.learner.store.exemplars.items()} == {1: 3, 4: 2, 0: 2, 3: 2}
+
+
+@pytest.mark.parametrize("name", ["bic", "podnet"])
+def test_inherited_settings_take_effect(name):
+    changes = [{}, {"head_lr": 0.5}, {"clip": 0.01}, {"loss_over": "task"}, {"optimizer": "adamw", "momentum": 0}]
+    changes += [{"schedule": "constant"}, {"weight_decay": 0.1}]
+    usual, *others = (predicted(trained(name, 2, network=CONVNET, **change)) for change in changes)
+    assert not any(torch.equal(usual, other) for other in others)
 
 
 def test_it_finds_a_tasks_classes_where_the_stream_does_not_say():

@@ -1,5 +1,6 @@
 """Bias correction."""
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -24,6 +25,8 @@ class Bic(ExemplarLearner):
 
     Then the network is frozen, and the new classes' outputs z become alpha z + beta. From 1 and 0, these are fitted to
     the held-out examples by cross-entropy + `penalty` x beta squared, in `correction_epochs` or the protocol's passes.
+    A few updates with momentum overshoot, as far as to turn alpha negative. So the outputs of each pass, which cost
+    nothing more, are gone over often enough to make at least so many `sweeps` in all.
 
     Departure: the schedule is PyCIL's, and the rule is the authors'. PyCIL keeps every task's correction in force, and
     in fitting one it takes the softmax twice and lets batch statistics move. Here at least one example of a class is
@@ -43,13 +46,14 @@ class Bic(ExemplarLearner):
         temperature: Positive = 2.0,
         penalty: Rate = 0.05,
         correction_epochs: PositiveInt | None = None,
+        sweeps: PositiveInt = 170,
         **training: Any,
     ) -> None:
         super().__init__(problem, seed, **training)
         if self.store.quota(problem.outputs) < 2:
             raise cl_bench.InputError("it must store two examples of each class: one to train on, and one to hold out")
         self.held_out, self.temperature, self.penalty = held_out, temperature, penalty
-        self.correction_epochs, self.rng = correction_epochs, np.random.default_rng(seed)
+        self.correction_epochs, self.sweeps, self.rng = correction_epochs, sweeps, np.random.default_rng(seed)
         # In the network, so that the optimiser and the teacher have them.
         self.net.correction = nn.Parameter(torch.tensor([1.0, 0.0], device=problem.device))
         self.net.register_buffer("is_corrected", torch.zeros(problem.outputs, dtype=torch.bool, device=problem.device))
@@ -79,16 +83,25 @@ class Bic(ExemplarLearner):
     def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         if self.teacher is None:
             return super().loss(x, y)
-        if self.stage == MAIN:
-            return self.distilling_loss(_corrected(self.teacher, self.teacher(x)), self.net(x), y, self.temperature)
-        with torch.no_grad(), in_eval_mode(self.net):
-            outputs = self.net(x)
-        beta = self.net.get_parameter("correction")[1]
-        return self.problem.loss(_corrected(self.net, outputs), y) + self.penalty * beta.square()
+        return self.distilling_loss(_corrected(self.teacher, self.teacher(x)), self.net(x), y, self.temperature)
 
     def end_stage(self, task: cl_bench.TrainingTask) -> None:
         if self.stage == MAIN and self.is_held.any():
             self.begin_stage("correction", task, self.correction_epochs, weight_decay=0.0)
+            sweeps = self.passes_due * self._sweeps_in_a_pass()
+            self.span_schedule(sweeps * len(self.batches(task)), sweeps)
+
+    def make_pass(self, task: cl_bench.TrainingTask) -> None:
+        if self.stage == MAIN:
+            super().make_pass(task)
+            return
+        with torch.no_grad(), in_eval_mode(self.net):
+            held = [(self.net(x), y) for x, y in self.batches(task)]
+        count, correction = self._sweeps_in_a_pass(), self.net.get_parameter("correction")
+        for sweep in range(self.passes_made * count, (self.passes_made + 1) * count):
+            cl_bench.GradientLearner.on_epoch(self, sweep + 1)  # The schedule counts sweeps.
+            for outputs, y in held:
+                self.descend(self.problem.loss(_corrected(self.net, outputs), y) + self.penalty * correction[1] ** 2)
 
     def predict(self, x: torch.Tensor) -> torch.Tensor:
         return self.among_seen(_corrected(self.net, self.net(x)))
@@ -96,6 +109,9 @@ class Bic(ExemplarLearner):
     def final_layer(self, x: torch.Tensor, support: Any) -> Any:
         parameters, outputs = cl_bench.GradientLearner.final_layer(self, x, support)
         return parameters, lambda *values: self.among_seen(_corrected(self.net, outputs(*values)))
+
+    def _sweeps_in_a_pass(self) -> int:
+        return math.ceil(self.sweeps / self.passes_due)
 
 
 def _corrected(net: nn.Module, outputs: torch.Tensor) -> torch.Tensor:

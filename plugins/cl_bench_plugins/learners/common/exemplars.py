@@ -165,10 +165,13 @@ class ExemplarLearner(cl_bench.GradientLearner):
         """A pass of the present stage."""
         return task.batches(extra=self.store.examples())
 
-    def learn_task(self, task: cl_bench.TrainingTask) -> bool:
-        """Makes one pass, and asks to be called again until the last stage has ended."""
+    def make_pass(self, task: cl_bench.TrainingTask) -> None:
         for x, y in self.batches(task):
             self.descend(self.loss(x, y))
+
+    def learn_task(self, task: cl_bench.TrainingTask) -> bool:
+        """Makes one pass, and asks to be called again until the last stage has ended."""
+        self.make_pass(task)
         self.passes_made += 1
         if self.passes_made == self.passes_due:
             self.end_stage(task)
