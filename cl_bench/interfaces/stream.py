@@ -50,6 +50,8 @@ class Stream(ABC):
     - `pin_settings(settings)`: a class method that returns parameters made exact, such as a model's revision.
     - `listed_files(settings)`: a class method that gives, by the path of a list that a parameter names, the files that
       it lists; or by a folder's, the only files of it that are read. They count in its identity, and go to a cluster.
+    - `has_boundaries`: on its class, false if no learner may be told where its tasks end.
+    - `came_as_bytes`: true if its images came as bytes, and it has blended their values. Stored, they count as bytes.
     - `divergence_hint`: a sentence that is added when a learner diverges.
     """
 

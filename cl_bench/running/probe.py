@@ -61,7 +61,9 @@ def probe(job: Job, request: Probe, notify: Notify) -> Findings:
         if job.debug and not (is_refusal and isinstance(error, InputError | NotApplicable)):
             raise
         findings.needs_boundaries = isinstance(error, NeedsBoundaries)
-        if isinstance(error, BadProtocol):
+        if findings.needs_boundaries and not getattr(tasks.stream, "has_boundaries", True):
+            findings.refusal = part, f"{subject}: it must be told where tasks end, and this stream has no boundaries."
+        elif isinstance(error, BadProtocol):
             findings.refusal = "protocol", f"protocol: {error}"
         elif is_refusal:
             findings.refusal = part, f"{subject}: {str(error).strip() or one_line(error)}"

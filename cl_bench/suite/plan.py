@@ -136,14 +136,20 @@ def plan_from(source: Source, options: Options) -> Plan:
         protocol = Protocol(**benchmark.protocol.model_dump())
         streams[benchmark.title] = resolver.resolve("stream", benchmark.stream, (*place, "stream")).under(protocol)
         limits[benchmark.title] = _least(benchmark.stream.tasks, options.tasks)
+        stream = streams[benchmark.title]
+        can_tell = bool(stream.error) or getattr(catalog.find("stream", stream.use).load(), "has_boundaries", True)
+        if protocol.task_labels and not can_tell:
+            raise document.error((*place, "protocol"), f"{stream.use} has no boundaries, so it has no task_labels.")
         metrics = resolver.metrics(benchmark, place)
         resolver.check_defaults(benchmark, place)
         for choice in (choice for choice in choices if choice.position[0] == index):
             entry_place = (*place, "learners", choice.position[1])
             learner = resolver.resolve("learner", choice.entry, entry_place, choice)
             boundaries = choice.entry.boundaries
+            if boundaries and not can_tell:
+                raise document.error(entry_place, f"{stream.use} has no boundaries. Take out boundaries: true.")
             if boundaries is None:
-                boundaries = not learner.error and wants_boundaries(catalog.find("learner", learner.use))
+                boundaries = can_tell and not learner.error and wants_boundaries(catalog.find("learner", learner.use))
             row = Row(
                 suite=name,
                 benchmark=benchmark.title,
@@ -177,7 +183,7 @@ def plan_from(source: Source, options: Options) -> Plan:
             limit = _least(limits[benchmark.title], choice.entry.tasks)
             keeps = Schedule(**benchmark.keep_state.model_dump()) if benchmark.keep_state else None
             has_unused_grid = bool(choice.selected and choice.entry.grid) and row.name not in benchmark.tuned
-            withholds = choice.entry.boundaries is False
+            withholds = choice.entry.boundaries is False or not can_tell
             rows.append(
                 PlannedRow(row, choice.selected, choice.rerun, limit, sources, keeps, has_unused_grid, withholds)
             )

@@ -96,6 +96,7 @@ def sizes_after_a_task(folder, learner, stream=DIGITS, **suite):
         ("replay", {"normalize": True}, 49, 8),
         ("replay", {"preprocess": [{"use": "Resize", "size": 10}], "normalize": True}, 100, 8),
         ("replay", {"use": "permuted-mnist"}, 49, 8),
+        ("replay", {"use": "rotated"}, 49, 8),
         ("der-plus-plus", {}, 49, 8 + 10 * 4),
         ({"use": "knn", "support": 20}, {"normalize": True}, 49, 8),
     ],

@@ -9,7 +9,7 @@ from PIL import Image
 
 import cl_bench
 from cl_bench_plugins.streams.si_blurry import SiBlurry, blurry_split
-from support import SMALL_SCR, run_here, stop_at_every_chance, values
+from support import SMALL_SCR, run_here, stop_at_every_chance, values, write_suite
 
 LABELS = np.arange(400) % 20
 SMALL = {"size": 7, "train_size": 100, "test_size": 60, "batch_size": 8}
@@ -90,6 +90,11 @@ class PrefersHigher(Counts):
         return torch.arange(4.0).expand(len(x), 4)
 
 
+class Listens(cl_bench.GradientLearner):
+    def on_task_end(self):
+        raise AssertionError("it was told")
+
+
 @cl_bench.hookimpl
 def clbench_streams():
     return {"listed": Listed}
@@ -97,7 +102,7 @@ def clbench_streams():
 
 @cl_bench.hookimpl
 def clbench_learners():
-    return {"counts": Counts, "prefers-higher": PrefersHigher}
+    return {"counts": Counts, "prefers-higher": PrefersHigher, "listens": Listens}
 
 
 def curve_and_score(folder, learner, stream, every, **suite):
@@ -135,3 +140,18 @@ def test_it_resumes_within_a_task(stream, tmp_path, monkeypatch):
     stop_at_every_chance(monkeypatch, within_tasks=True)
     assert values(run_here(tmp_path / "cut", [REPLAY], **suite)) == whole
     assert len(whole) == (8 if stream is BLURRY else 3)
+
+
+def test_a_learner_that_would_listen_for_boundaries_is_told_of_none(tmp_path):
+    results = run_here(tmp_path, ["listens"], stream=BLURRY, metrics=["pooled-accuracy"], plugins=[__file__])
+    assert results.leaderboard["rank"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("row", "protocol"),
+    [(REPLAY | {"boundaries": True}, {}), (REPLAY, {"task_labels": True}), ({"use": "mir", "earlier_tasks": True}, {})],
+)
+def test_what_needs_boundaries_is_refused(row, protocol, tmp_path):
+    suite = write_suite(tmp_path, [row], stream=BLURRY, metrics=["anytime-accuracy"], protocol=protocol)
+    with pytest.raises(cl_bench.InputError, match="has no boundaries"):
+        cl_bench.run(suite, out=tmp_path / "out")

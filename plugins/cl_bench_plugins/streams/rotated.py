@@ -54,7 +54,7 @@ class Rotated(EveryClassEachTask):
         reading |= {"table": table, "preprocess": preprocess}
         sizes = size, train_size, test_size, batch_size
         super().__init__(seed, dataset, path, *sizes, order=order, normalize=normalize, encoder=encoder, **reading)
-        self.max_angle, self.interpolation = max_angle, interpolation
+        self.max_angle, self.interpolation, self.came_as_bytes = max_angle, interpolation, not encoder
 
     def example_ids(self, t: int) -> np.ndarray:
         return self.drawn_ids(t)
