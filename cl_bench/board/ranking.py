@@ -44,9 +44,8 @@ class Line:
         """Its network, or what it was given in place of one. Empty if its records do not say."""
         if not (network := self.network):
             return ""
-        return network.name or (
-            "the encoder's features" if self.entrant.row.stream.settings.get("encoder") else "raw inputs"
-        )
+        is_encoded = self.entrant.row.stream.settings.get("encoder")
+        return network.name or ("the encoder's features" if is_encoded else "raw inputs")
 
     @property
     def state_bytes(self) -> int | None:

@@ -26,7 +26,8 @@ class Learner(ABC):
 
     - `set_task(t)`: under task labels, called before it learns or predicts task t's examples, perhaps many times.
     - `on_frozen_features`: on its class, true or a class method of its settings. It trains no network, and is given the
-      features of its row's `network` as its inputs, if it has one. A benchmark's default counts if it is pretrained.
+      features of its row's `network` as its inputs, if it has one. A benchmark's default counts if it is pretrained,
+      which a network says by `pretrained`, on its class or as a parameter, or by a file as `weights`.
     - `takes_tokens`: whether it can take token ids. By default it can if it holds an `nn.Embedding` once built.
     - `augments`: if true, it gets plain batches and must call `problem.augment`, so that each replay is a new draw.
     - `support_size`, `predict_with_support(x, support_x, support_y)`: to predict from examples that a metric gives it.

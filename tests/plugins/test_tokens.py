@@ -154,6 +154,7 @@ def test_frozen_and_lora_train_only_what_they_say(text):
         return sum(parameter.numel() for parameter in net.parameters() if parameter.requires_grad)
 
     frozen, head = network_of(text, frozen=True).train(), 16 * 4 + 4
+    assert not getattr(frozen.body, "use_kernels", False)
     assert (trained(frozen), frozen.body.training) == (head, False)
     assert trained(network_of(text, lora={"rank": 3})) == head + 2 * 2 * (2 * 3 * 16)
 

@@ -85,13 +85,13 @@ def _after_scores(board: Board, table: Table, columns: list[Column]) -> dict[str
 
 def what_rows_ran_on(table: Table) -> list[str]:
     """A sentence, for a table that has no column to say it. The largest group of rows goes unnamed."""
-    groups: dict[str, list[str]] = {}
-    for line in (line for line in table.lines if line.cells):
+    lines, groups = [line for line in table.lines if line.cells], dict[str, list[str]]()
+    if not any(line.ran_on for line in lines):
+        return []
+    for line in lines:
         is_trained = line.network and line.network.name and not line.ran_on.startswith(FROZEN)
         what = "a network of its own" if line.ran_on == "own" else "the network " * bool(is_trained) + line.ran_on
         groups.setdefault(what or "what its record does not say", []).append(line.entrant.name)
-    if not any(line.ran_on for line in table.lines if line.cells):
-        return []
     *fewer, most = sorted(groups, key=lambda what: len(groups[what]))
     named = [f"{listed(groups[what], len(table.lines))} ran on {what}" for what in fewer]
     return [f"{'; '.join(named)}; every other row on {most}." if named else f"Every row ran on {most}."]

@@ -54,6 +54,13 @@ def optional_file(repository: str, revision: str, filename: str, otherwise: str)
     return Path(file) if isinstance(file, str) else None
 
 
+def without_kernels() -> dict[str, bool]:
+    """For `from_pretrained`. On a GPU, recent releases would otherwise fetch code from the hub to run some layers."""
+    from transformers import PreTrainedModel
+
+    return {"use_kernels": False} if hasattr(PreTrainedModel, "use_kernels") else {}
+
+
 def from_cache_first(load: Callable[..., Any], name: str, by_hand: str, what: str = "model") -> Any:
     """transformers would ask the hub about files that it already has. `name` may be a folder."""
     try:

@@ -102,7 +102,8 @@ class SentenceEncoder(Encoder):
         def loaded(seed: int) -> Any:
             with hub.explained(self.name, hub.SENTENCES_BY_HAND), cl_bench.own_randomness(seed):
                 revision = None if path else self.settings.revision
-                return SentenceTransformer(str(path or self.name), device="cpu", revision=revision).float()
+                options = {"device": "cpu", "revision": revision, "model_kwargs": hub.without_kernels()}
+                return SentenceTransformer(str(path or self.name), **options).float()
 
         model = loaded(0)
         # transformers draws whatever a folder lacks at random, and says so only in its log.

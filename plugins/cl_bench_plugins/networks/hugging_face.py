@@ -136,7 +136,9 @@ def _body(name: str, revision: str | None) -> Any:
     from transformers import AutoModel
 
     def load(**where: Any) -> Any:
-        return AutoModel.from_pretrained(name, revision=revision, output_loading_info=True, **where)
+        return AutoModel.from_pretrained(
+            name, revision=revision, output_loading_info=True, **where | hub.without_kernels()
+        )
 
     with _quietly():
         whole, found = hub.from_cache_first(load, name, _BY_HAND)
