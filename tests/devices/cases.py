@@ -33,6 +33,9 @@ SMALL = {"hidden": [6], "epochs": 2, "steps": 3, "features": 20, "projection": 2
 SMALL |= {"samples": 3, "period": 2, "maturity": 1, "replacement_rate": 0.2}
 OWN_SETTINGS = {
     "avalanche": {"strategy": "Replay", "experience_size": 10},
+    **{name: {"network": "mlp"} for name in ("herded-replay", "lucir", "weight-aligning")},
+    "bic": {"network": "mlp", "buffer": 20, "sweeps": 2},
+    "podnet": {"network": "mlp", "channels": [2], "proxies": 2},
     "maml": {"keep": 0.8, "parts": 2, "support": 2, "queries": 2, "buffer": 20, "inner_steps": 1},
 }
 NETWORKS = {

@@ -18,6 +18,7 @@ from cl_bench.running.timing import time_training
 from cl_bench.running.wrapper import LearnerWrapper
 from cl_bench.toolkit.schedules import read_schedule
 from cl_bench_plugins.learners.common.exemplars import STEPS
+from cl_bench_plugins.learners.herded_replay import HerdedReplay
 from cl_bench_plugins.learners.lucir import Lucir
 from cl_bench_plugins.learners.podnet import pod_spatial
 from cl_bench_plugins.learners.weight_aligning import WeightAligning
@@ -351,11 +352,15 @@ def test_it_refuses_with_the_reason(name, settings, reason):
         loop_of(name, **settings)
 
 
-@pytest.mark.parametrize("cls", [Lucir, WeightAligning])
 @pytest.mark.parametrize(
-    ("layer", "reason"), [(nn.Conv2d(3, 6, 8), "head is an nn.Linear"), (nn.Linear(8, 2), "an output for each class")]
+    ("cls", "layer", "reason"),
+    [
+        (HerdedReplay, nn.Conv2d(3, 6, 8), "head is an nn.Linear"),
+        (Lucir, nn.Linear(8, 2), "an output for each class"),
+        (WeightAligning, nn.Linear(8, 2), "an output for each class"),
+    ],
 )
-def test_a_method_that_changes_the_head_needs_to_find_it(cls, layer, reason):
+def test_it_needs_to_find_the_head(cls, layer, reason):
     with pytest.raises(cl_bench.NotApplicable, match=reason):
         cls(Clumps.problem, 1, network=lambda problem, seed: nn.Sequential(layer, nn.Flatten()))
 

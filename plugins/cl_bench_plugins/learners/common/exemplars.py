@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 import cl_bench
-from cl_bench_plugins.learners.common.layers import in_eval_mode
+from cl_bench_plugins.learners.common.layers import in_eval_mode, layers_in_order
 from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate
 from cl_bench_plugins.learners.common.refusals import require_classes
 from cl_bench_plugins.learners.common.teachers import distillation, frozen_copy
@@ -72,7 +72,7 @@ def start_training(
 class ExemplarLearner(cl_bench.GradientLearner):
     """Each pass goes over the task's examples and the store, shuffled together. The store is herded at the task's end.
 
-    A subclass changes `loss`, and may change `prepare`, `end_stage`, `batches` and `embed`.
+    A subclass changes `loss`, and may change `prepare`, `end_stage`, `batches`, `make_pass` and `embed`.
 
     Args:
         buffer: The examples that the classes so far share evenly.
@@ -102,7 +102,7 @@ class ExemplarLearner(cl_bench.GradientLearner):
         buffer: PositiveInt = 2000,
         per_class: PositiveInt | None = None,
         first_task: FirstTask | None = None,
-        network: str | Mapping[str, Any] = "resnet-32",
+        network: str | Mapping[str, Any] | Callable[[cl_bench.Problem, int], nn.Module] = "resnet-32",
         optimizer: Optimizer = "sgd",
         lr: Rate = 0.1,
         momentum: Decay = 0.9,
@@ -127,6 +127,7 @@ class ExemplarLearner(cl_bench.GradientLearner):
             renew_optimizer=False,
             **training,
         )
+        layers_in_order(self.net, problem)  # Herding needs a head, whose lack should not show only after a task.
         self.schedule, self.first_task = schedule, first_task or FirstTask()
         self.use_schedule(self.first_task.schedule or schedule)
         self.seen, self.earlier, self.new, self.old = (self._labels([]) for _ in range(4))
