@@ -18,7 +18,9 @@ class Merging(AmongOwnClasses):
     """Fine-tunes `net` on each task, and predicts with theta_0 + `factor()` x the tasks' vectors, merged by `combine`.
 
     A task's vector is theta - theta_0, over all trained weights but the head's, and over batch statistics. The present
-    task's is merged in at each prediction, so that no merged copy is stored. The defaults are those of MagMax's code.
+    task's is merged in at each prediction, so that no merged copy is stored.
+
+    The defaults are those of MagMax's code, which has no `head_lr`.
     """
 
     needs_boundaries = True
