@@ -5,10 +5,20 @@ import torch
 import cl_bench
 from cl_bench.data.problem import ProblemUnderProtocol
 from cl_bench.registry.catalog import Catalog
+from cl_bench.registry.parameters import signature_of
+from cl_bench_plugins.learners.common.exemplars import ExemplarLearner
+from cl_bench_plugins.learners.common.pretrained import VIT_B
 
 PROBLEM = cl_bench.Problem("classification", (5,), 6)
-GRADIENT_LEARNERS = {entry.name: entry.load() for entry in Catalog().registrations("learner")}
-GRADIENT_LEARNERS = {name: cls for name, cls in GRADIENT_LEARNERS.items() if issubclass(cls, cl_bench.GradientLearner)}
+LEARNERS = {entry.name: entry.load() for entry in Catalog().registrations("learner")}
+# Those with a loop of their own, or for pretrained networks, have their own tests.
+GRADIENT_LEARNERS = {
+    name: cls
+    for name, cls in LEARNERS.items()
+    if issubclass(cls, cl_bench.GradientLearner)
+    and not issubclass(cls, ExemplarLearner)
+    and signature_of(cls, "learner").defaults.get("network") != VIT_B
+}
 _SETTINGS = {
     "gdumb": {"epochs": 3, "batch": 4},
     "generative-classifier": {"vae_hidden": [4], "samples": 2},
@@ -29,7 +39,7 @@ def build(name, cls=None, **settings):
         problem = ProblemUnderProtocol("classification", (5,), 6, outside=torch.zeros(6, 6, dtype=torch.bool))
     usual = {} if name in ("generative-classifier", "linear-probe") else {"hidden": [8, 8]}
     usual |= {"gated": 0.2} if name == "xdg" else _SETTINGS.get(name, {})
-    return (cls or GRADIENT_LEARNERS[name])(problem, 1, **usual | settings)
+    return (cls or LEARNERS[name])(problem, 1, **usual | settings)
 
 
 def task_number(t):

@@ -252,6 +252,9 @@ class _Restorer:
         for name, value in values.items():
             if value is not _ABSENT:
                 objects.set_attribute(owner, name, value)
+        if isinstance(owner, torch.nn.Module):  # The constructor's None would hide the layer that has taken its place.
+            for name in {*owner._parameters, *owner._buffers, *owner._modules} - saved.keys():
+                vars(owner).pop(name, None)
 
     def _class(self, node: Node, bases: tuple[type, ...], path: str) -> Any:
         """The class for an object that the constructor has not put there."""

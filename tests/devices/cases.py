@@ -9,6 +9,7 @@ import timm
 import torch
 
 import cl_bench
+import tiny
 from cl_bench.compiling import inductor
 from cl_bench.data.augmentation import Augmentation
 from cl_bench.data.tasks import Tasks
@@ -31,9 +32,12 @@ if DEVICE == "simulated":
 
 SMALL = {"hidden": [6], "epochs": 2, "steps": 3, "features": 20, "projection": 20, "support": 4, "buffer": 12}
 SMALL |= {"samples": 3, "period": 2, "maturity": 1, "replacement_rate": 0.2}
+ON_A_VIT = ["l2p", "dual-prompt", "coda-prompt", "aper", "ease", "slca", "lora", "o-lora", "inf-lora", "sd-lora"]
+ON_A_VIT += ["mag-max", "task-arithmetic"]
 OWN_SETTINGS = {
     "avalanche": {"strategy": "Replay", "experience_size": 10},
     **{name: {"network": "mlp"} for name in ("herded-replay", "lucir", "weight-aligning")},
+    **{name: {"network": tiny.VIT} for name in ON_A_VIT},
     "bic": {"network": "mlp", "buffer": 20, "sweeps": 2},
     "podnet": {"network": "mlp", "channels": [2], "proxies": 2},
     "maml": {"keep": 0.8, "parts": 2, "support": 2, "queries": 2, "buffer": 20, "inner_steps": 1},

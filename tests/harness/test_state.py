@@ -52,6 +52,18 @@ nested = st.recursive(
 )
 
 
+def test_a_layer_takes_the_place_of_the_constructors_none():
+    def without_layers():
+        net = torch.nn.Module()
+        net.head = net.scale = None
+        return net
+
+    net = without_layers()
+    net.head, net.scale = torch.nn.Linear(2, 3), torch.nn.Parameter(torch.ones(1))
+    restored = reloaded(Holder(net=net), Holder(net=without_layers())).net
+    assert (restored.head.out_features, restored.scale.item()) == (3, 1)
+
+
 @given(nested, nested)
 def test_plain_values_come_back_whatever_was_there(value, earlier):
     assert repr(reloaded(Holder(value=value), Holder(value=earlier)).value) == repr(value)

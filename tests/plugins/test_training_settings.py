@@ -42,6 +42,18 @@ def test_a_setting_changes_what_is_learned_or_is_refused(name, change):
     assert not torch.equal(*(each.displacement if name == "trac" else weights_of(each) for each in learners))
 
 
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("name", ["lora", "o-lora", "sd-lora", "mag-max", "task-arithmetic", "slca"])
+def test_a_setting_changes_what_a_method_for_pretrained_networks_learns(name, change):
+    plain = {"network": "mlp", "optimizer": "adam", "momentum": 0.0, "schedule": "constant", "loss_over": "all"}
+    usual, changed = CHANGES[change]
+    usual = plain | ({"targets": ["1"]} if "lora" in name else {}) | usual
+    learners = [build(name, **usual), build(name, **usual | changed)]
+    for learner in learners:
+        teach(learner, 1, 2)
+    assert not torch.equal(*map(weights_of, learners))
+
+
 @pytest.mark.parametrize("loss_over", ["all", "task"])
 @pytest.mark.parametrize("name", ["backprop", "l2", "continual-backprop"])
 def test_adamw_head_lr_and_loss_over_are_torchs_with_a_kernel_or_without(name, loss_over):
