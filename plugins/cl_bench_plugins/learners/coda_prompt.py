@@ -1,7 +1,6 @@
 """CODA-Prompt."""
 
-import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field, PositiveInt
@@ -9,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 
 import cl_bench
-from cl_bench_plugins.learners.common.parameters import Rate
+from cl_bench_plugins.learners.common.parameters import Rate, Schedule
 from cl_bench_plugins.learners.common.prompting import Blocks, PromptLearner, as_prefixes
 
 
@@ -46,16 +45,14 @@ class CodaPrompt(PromptLearner):
         length: PositiveInt = 8,
         orthogonality: Rate = 0.0,
         lr: Rate = 1e-3,
-        schedule: Literal["quarter-cosine", "constant", "cosine", "step"] | dict[str, Any] = "quarter-cosine",
+        schedule: Schedule = "quarter-cosine",
         **training: Any,
     ) -> None:
         if length % 2:
             raise cl_bench.InputError(f"length must be even, since keys and values each get half, and it is {length}")
-        self.has_own_schedule = schedule == "quarter-cosine"
-        super().__init__(problem, seed, lr=lr, schedule="constant" if self.has_own_schedule else schedule, **training)
+        super().__init__(problem, seed, lr=lr, schedule=schedule, **training)
         self.require_blocks("blocks", blocks)
         self.blocks, self.pool, self.per_task, self.orthogonality = blocks, pool, per_task, orthogonality
-        self.epochs = 1
         self.prompts, self.keys, self.attention = parts = [
             Components(len(blocks), size, problem.device) for size in (length * self.width, self.width, self.width)
         ]
@@ -67,14 +64,7 @@ class CodaPrompt(PromptLearner):
             raise cl_bench.NotApplicable(f"a pool of {self.pool} cannot be shared among {tasks} tasks. Give per_task")
         for part in (self.prompts, self.keys, self.attention):
             part.grow(torch.randn(len(self.blocks), count, part.old.shape[2], generator=self.generator))
-        self.epochs = task.epochs
         super().on_task_start(task)
-
-    def on_epoch(self, epoch: int) -> None:
-        super().on_epoch(epoch)
-        factor = math.cos(0.495 * math.pi * (epoch - 2) / (self.epochs - 1)) if epoch > 2 else 1.0
-        for group in self.optimizer.param_groups if self.has_own_schedule else ():
-            group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
 
     def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         loss = self.problem.loss(self.head(self.prompted(x, self.query(x))), y)

@@ -7,8 +7,8 @@ from torch.nn import functional
 
 import cl_bench
 from cl_bench_plugins.learners.common.branches import BranchedNetwork
-from cl_bench_plugins.learners.common.exemplars import ExemplarLearner, Schedule, falling_at
-from cl_bench_plugins.learners.common.parameters import Rate
+from cl_bench_plugins.learners.common.exemplars import ExemplarLearner, falling_at
+from cl_bench_plugins.learners.common.parameters import Rate, Schedule
 
 _STEPS = falling_at(80, 120, 150, out_of=170)
 

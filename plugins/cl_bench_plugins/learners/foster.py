@@ -10,8 +10,8 @@ from torch.nn import functional
 
 import cl_bench
 from cl_bench_plugins.learners.common.branches import BranchedNetwork
-from cl_bench_plugins.learners.common.exemplars import COSINE, ExemplarLearner, Schedule
-from cl_bench_plugins.learners.common.parameters import Decay, Positive, Rate
+from cl_bench_plugins.learners.common.exemplars import COSINE, ExemplarLearner
+from cl_bench_plugins.learners.common.parameters import Decay, Positive, Rate, Schedule
 from cl_bench_plugins.learners.common.teachers import distillation, frozen_copy
 
 _BETA1 = (0.98, 0.975, 0.97, 0.965, 0.96, 0.955, 0.95, 0.945, 0.94)

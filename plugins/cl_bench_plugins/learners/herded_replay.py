@@ -3,7 +3,8 @@
 from typing import Any
 
 import cl_bench
-from cl_bench_plugins.learners.common.exemplars import ExemplarLearner, Schedule, falling_at
+from cl_bench_plugins.learners.common.exemplars import ExemplarLearner, falling_at
+from cl_bench_plugins.learners.common.parameters import Schedule
 
 _STEPS = falling_at(30, 50, out_of=70)
 

@@ -10,11 +10,11 @@ from torch import nn
 from torch.nn import functional
 
 import cl_bench
-from cl_bench_plugins.learners.common.exemplars import FirstTask, Schedule, classes_of, start_training
+from cl_bench_plugins.learners.common.exemplars import FirstTask, classes_of, start_training
 from cl_bench_plugins.learners.common.growth import all_outputs
 from cl_bench_plugins.learners.common.layers import in_eval_mode
 from cl_bench_plugins.learners.common.nearest_mean import Means, means_of, nearness
-from cl_bench_plugins.learners.common.parameters import LossOver, Positive
+from cl_bench_plugins.learners.common.parameters import LossOver, Positive, Schedule
 from cl_bench_plugins.learners.common.refusals import refuse_setting, require_classes
 from cl_bench_plugins.learners.common.task_store import Batches
 from cl_bench_plugins.learners.common.teachers import ClassesSeen, distillation, frozen_copy

@@ -14,7 +14,7 @@ import cl_bench
 from cl_bench_plugins.learners.common.layers import in_eval_mode, inputs_noted, trying
 from cl_bench_plugins.learners.common.low_rank import Targets, add_lora
 from cl_bench_plugins.learners.common.own_classes import AmongOwnClasses
-from cl_bench_plugins.learners.common.parameters import Probability, Rate
+from cl_bench_plugins.learners.common.parameters import Probability, Rate, Schedule
 
 Batches = Iterable[tuple[torch.Tensor, torch.Tensor]]
 _ROUNDING = 1e-6  # S is summed in float32, so a singular value of less than this share of its norm is noise.
@@ -48,7 +48,7 @@ class InfLora(AmongOwnClasses):
         targets: Targets = ("key", "value"),
         threshold: Probability = 0.95,
         lr: Rate = 5e-4,
-        schedule: str | dict[str, Any] = "quarter-cosine",
+        schedule: Schedule = "quarter-cosine",
         **training: Any,
     ) -> None:
         super().__init__(problem, seed, lr=lr, schedule=schedule, renew_optimizer=True, **training)

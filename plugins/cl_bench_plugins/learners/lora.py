@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 import cl_bench
 from cl_bench_plugins.learners.common.low_rank import Targets, add_lora
 from cl_bench_plugins.learners.common.own_classes import AmongOwnClasses
-from cl_bench_plugins.learners.common.parameters import Decay, Positive, Rate
+from cl_bench_plugins.learners.common.parameters import Decay, Positive, Rate, Schedule
 
 
 class SequentialLora(AmongOwnClasses):
@@ -33,7 +33,7 @@ class SequentialLora(AmongOwnClasses):
         scale: Positive = 1.0,
         dropout: Decay = 0.0,
         lr: Rate = 5e-4,
-        schedule: str | dict[str, Any] = "quarter-cosine",
+        schedule: Schedule = "quarter-cosine",
         **training: Any,
     ) -> None:
         super().__init__(problem, seed, lr=lr, schedule=schedule, **training)

@@ -9,8 +9,8 @@ from torch.nn import functional
 
 import cl_bench
 from cl_bench_plugins.learners.common.cosine import CosineLearner, turning
-from cl_bench_plugins.learners.common.exemplars import Schedule, falling_at
-from cl_bench_plugins.learners.common.parameters import Rate
+from cl_bench_plugins.learners.common.exemplars import falling_at
+from cl_bench_plugins.learners.common.parameters import Rate, Schedule
 
 _STEPS = falling_at(80, 120, out_of=160)
 

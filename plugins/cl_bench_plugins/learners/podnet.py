@@ -15,9 +15,9 @@ from torch.nn import functional
 
 import cl_bench
 from cl_bench_plugins.learners.common.cosine import CosineLearner, turning
-from cl_bench_plugins.learners.common.exemplars import COSINE, MAIN, Schedule
+from cl_bench_plugins.learners.common.exemplars import COSINE, MAIN
 from cl_bench_plugins.learners.common.layers import trying
-from cl_bench_plugins.learners.common.parameters import Rate
+from cl_bench_plugins.learners.common.parameters import Rate, Schedule
 from cl_bench_plugins.learners.common.stages import stages_of
 
 

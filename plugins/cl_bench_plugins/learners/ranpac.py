@@ -7,9 +7,9 @@ import torch
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 import cl_bench
-from cl_bench_plugins.learners.common.adapters import COSINE_BY_PASS, AdapterLearner, Schedule
+from cl_bench_plugins.learners.common.adapters import COSINE_BY_PASS, AdapterLearner
 from cl_bench_plugins.learners.common.layers import in_eval_mode
-from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Positive, Rate
+from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Positive, Rate, Schedule
 from cl_bench_plugins.learners.common.ridge import Ridge
 from cl_bench_plugins.learners.common.task_store import Batches
 

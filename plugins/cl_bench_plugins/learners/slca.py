@@ -13,9 +13,8 @@ from torch import nn
 from torch.nn import functional
 
 import cl_bench
-from cl_bench_plugins.learners.common.adapters import Schedule
 from cl_bench_plugins.learners.common.layers import generator_for, in_eval_mode, inputs_noted, layers_in_order, trying
-from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Positive, Rate
+from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Positive, Rate, Schedule
 from cl_bench_plugins.learners.common.pretrained import VIT_B, Network
 from cl_bench_plugins.learners.common.refusals import require_classes
 from cl_bench_plugins.learners.common.task_store import Batches

@@ -1,6 +1,6 @@
 """Training adapters on a frozen ViT."""
 
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from pydantic import PositiveInt
@@ -8,11 +8,10 @@ from torch import nn
 
 import cl_bench
 from cl_bench_plugins.learners.common.frozen_features import FrozenFeatures
-from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate
+from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate, Schedule
 from cl_bench_plugins.learners.common.pretrained import VIT_B, Network
 from cl_bench_plugins.learners.common.refusals import require_classes
 
-Schedule = Literal["constant", "cosine", "quarter-cosine", "step"] | dict[str, Any]
 COSINE_BY_PASS: dict[str, Any] = {"use": "cosine", "unit": "epoch"}
 
 

@@ -12,11 +12,10 @@ from torch.nn import functional
 
 import cl_bench
 from cl_bench_plugins.learners.common.layers import in_eval_mode, layers_in_order
-from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate
+from cl_bench_plugins.learners.common.parameters import Decay, LossOver, Optimizer, Rate, Schedule
 from cl_bench_plugins.learners.common.refusals import require_classes
 from cl_bench_plugins.learners.common.teachers import distillation, frozen_copy
 
-Schedule = str | dict[str, Any]
 MAIN = "main"  # The stage with which each task begins.
 
 

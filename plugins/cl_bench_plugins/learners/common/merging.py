@@ -9,7 +9,7 @@ import torch
 
 import cl_bench
 from cl_bench_plugins.learners.common.own_classes import AmongOwnClasses
-from cl_bench_plugins.learners.common.parameters import Optimizer, Positive, Rate
+from cl_bench_plugins.learners.common.parameters import Optimizer, Positive, Rate, Schedule
 
 _WARMED_COSINE: dict[str, Any] = {"use": "cosine", "warmup": 500}
 
@@ -35,7 +35,7 @@ class Merging(AmongOwnClasses):
         head_lr: Rate | None = 1e-3,
         weight_decay: Rate = 0.1,
         clip: Positive | None = 1.0,
-        schedule: str | dict[str, Any] = _WARMED_COSINE,
+        schedule: Schedule = _WARMED_COSINE,
         **training: Any,
     ) -> None:
         super().__init__(
