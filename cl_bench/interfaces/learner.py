@@ -40,6 +40,7 @@ class Learner(ABC):
     - `report()`: a dict of numbers, recorded as `report/<key>` at each evaluation.
     - `state_dict()`, `load_state_dict(state)`: for state that the harness cannot save by itself.
     - `example_attributes`: on its class or a helper's, the attributes that hold stored examples, or `()` for none.
+    - `keeps_every_example`: on its class. Its rows are then references, which bound the others and have no rank.
     - `engine`: a word shown beside its training time.
     """
 

@@ -124,16 +124,18 @@ class Row(_Model):
     learner: Component
     boundaries: bool
     needs_boundaries: bool = False  # The suite said nothing of them, and the learner asked once it was built.
+    is_reference: bool = False  # It bounds the other rows, and does not compete with them.
     compiled: bool = False  # As it was asked for. A record's `engine` says whether it could be.
     metrics: dict[str, Component]
     schedule: Schedule
     score: Literal["last-tenth", "last"] = "last-tenth"
     published: dict[str, Published] = {}  # By the metric's identity.
-    about: str = ""  # The first line of its suite's opening comment.
+    about: str = ""  # The first sentence of its suite's opening comment.
     added_by_flag: bool = False
     sweep: Sweep | None = None
     overrides: list[str] = []
     chosen: str = ""  # How the learner's settings were chosen: "paper", "default", "tuned on N" or "by hand".
+    paper: str = ""  # The one that those settings are from, if its benchmark says.
     at_grid_edge: list[str] = []  # The parameters whose tuned value is the least or the greatest that was tried.
 
     @property
@@ -211,6 +213,7 @@ class Measurements(_Model):
     spans_stream: bool = False  # Its score is the mean of all its values up to the horizon.
     extras: dict[str, tuple[str, Literal["higher", "lower"] | None]] = {}  # By key, its unit and better direction.
     was_lent: bool = False  # The metric gave the learner a support set from an earlier task.
+    examples: int = 0  # The most predictions that one of its values rests on, if that is known.
     series: dict[str, Series] = {}  # By key. The metric's own value has the key "".
     not_applicable: dict[str, list[int]] = {}  # The tasks at which it gave each reason.
     matrix: dict[int, list[float]] = {}  # After a task, the value on each task up to it. It is `thinned`.
@@ -224,7 +227,9 @@ class Measurements(_Model):
         return {key: Series.of(points) for key, points in columns.items()} | self.series
 
     def as_written(self) -> dict[str, Any]:
-        return self.model_dump(exclude={name for name in ("matrix", "spans_stream") if not getattr(self, name)})
+        return self.model_dump(
+            exclude={name for name in ("matrix", "spans_stream", "examples") if not getattr(self, name)}
+        )
 
     def tasks(self) -> set[int]:
         """Where it was asked, whether or not it gave a value."""
@@ -243,6 +248,7 @@ class Measurements(_Model):
         return self.replace(
             extras=other.extras | self.extras,
             was_lent=self.was_lent or other.was_lent,
+            examples=max(self.examples, other.examples),
             series={
                 key: self.series.get(key, Series()).joined(other.series.get(key, Series()))
                 for key in self.series | other.series

@@ -3,13 +3,15 @@
 import ast
 import contextlib
 import importlib.util
+import itertools
+import re
 from pathlib import Path
 
 from cl_bench.registry.catalog import Registration
 
 
 def summary(registration: Registration) -> str:
-    """The first line of a class's docstring, or of the comment that opens a suite."""
+    """The first line of a class's docstring, or the start of the comment that opens a suite."""
     target, text = registration.target, None
     with contextlib.suppress(Exception):  # A plugin that cannot be read is still listed.
         if registration.kind == "suite":
@@ -20,9 +22,9 @@ def summary(registration: Registration) -> str:
 
 
 def opening_comment(suite: str) -> str:
-    """Its first line."""
-    first_line = suite.partition("\n")[0]
-    return first_line.lstrip("#").strip() if first_line.startswith("#") else ""
+    """Its first sentence, or its first line if that is a title, which the next does not go on from."""
+    lines = [line.lstrip("#").strip() for line in itertools.takewhile(lambda line: line[:1] == "#", suite.splitlines())]
+    return " ".join(re.split(r"(?<=[.?!])\n|\n(?![a-z\d(])", "\n".join(lines))[0].split())
 
 
 def _docstring_in_source(target: str) -> str | None:

@@ -27,6 +27,7 @@ class RunContext:
     batch: int = 0
     _position: Position = field(default_factory=Position)
     loans: int = 0  # How often the learner has been given an earlier task's examples.
+    predicted: int = 0  # How many predictions metrics have been given.
     _shared: dict[tuple[int, int, int], tuple[torch.Tensor, torch.Tensor]] = field(default_factory=dict)
     # Under task labels, the task of each copy that a metric has got, by its address, which holding it reserves.
     _origins: dict[int, tuple[int, torch.Tensor]] = field(default_factory=dict)
@@ -97,6 +98,8 @@ class RunContext:
                 self._shared.clear()
             with self._wrapper.observed():  # So that a random predictor's score does not depend on who asked first.
                 self._shared[key] = self.held_out_predictions(t, examples)
+        else:
+            self.predicted += key[-1]
         prediction, y = self._shared[key]
         prediction = ruled_out(prediction, self._tasks.outside(t) if task_labels else None)
         return score(prediction.clone(), y.clone()) if score else self.problem.score(prediction, y)
@@ -113,6 +116,7 @@ class RunContext:
             raise BrokenContract("a metric that calls online_predictions() must set needs_predictions = True")
         if self._position.no_predictions or not self._predictions:
             raise NotApplicable(self._position.no_predictions or "nothing learned yet")
+        self.predicted += sum(map(len, self._predictions))
         return ruled_out(torch.cat(self._predictions), self._tasks.ruled_out(self.t))
 
     def features(self, x: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -140,6 +144,7 @@ class RunContext:
             if awaits_its_loop or (wrapper is not self._wrapper and wrapper.is_given_tasks):  # It has no head yet.
                 raise NotApplicable("cannot predict before its first task") from error
             raise
+        self.predicted += len(x)
         return ruled_out(prediction, self._tasks.ruled_out(t or self.t))
 
     def _origin(self, x: torch.Tensor) -> int | None:

@@ -34,6 +34,7 @@ class Log:
     spans_stream: bool = False
     extras: dict[str, Any] = field(default_factory=dict)
     was_lent: bool = False
+    examples: int = 0
     points: dict[str, dict[tuple[int, int], float]] = field(default_factory=lambda: defaultdict(dict))
     not_applicable: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     matrix: dict[int, list[float]] = field(default_factory=dict)
@@ -68,7 +69,7 @@ class Log:
     def measurements(self) -> Measurements:
         series = {key: Series.of(points) for key, points in self.points.items()}
         reasons = dict(self.not_applicable)
-        names = "name", "role", "better", "unit", "spans_stream", "extras", "was_lent"
+        names = "name", "role", "better", "unit", "spans_stream", "extras", "was_lent", "examples"
         declared = {name: getattr(self, name) for name in names}
         return Measurements(**declared, series=series, not_applicable=reasons, matrix=self.matrix)
 
@@ -107,7 +108,7 @@ class Recorder:
         self.log.was_lent |= context.loans > loans
 
     def measure(self, context: RunContext, batch: int = 0) -> None:
-        loans = context.loans
+        loans, predicted = context.loans, context.predicted
         try:
             with self._activity:
                 result = self.metric.measure(context)
@@ -118,6 +119,7 @@ class Recorder:
         if not items:
             raise BrokenContract(f"{self.log.name} gave an empty dict. Raise cl_bench.NotApplicable(reason) instead")
         self.log.was_lent |= context.loans > loans
+        self.log.examples = max(self.log.examples, context.predicted - predicted)
         for index, (_, value) in enumerate(items[1:], 1):
             if isinstance(value, list):
                 self.log.add_row(context.t, value)

@@ -14,6 +14,7 @@ from cl_bench.registry.boundaries import wants_boundaries
 from cl_bench.registry.catalog import Catalog
 from cl_bench.registry.parameters import signature_of
 from cl_bench.registry.summaries import opening_comment
+from cl_bench.suite.choice import Choice
 from cl_bench.suite.document import Document, read_document
 from cl_bench.suite.grid_edges import at_grid_edge
 from cl_bench.suite.options import Options
@@ -159,6 +160,7 @@ def plan_from(source: Source, options: Options) -> Plan:
                 stream_tasks=benchmark.stream.tasks,
                 learner=learner,
                 boundaries=boundaries,
+                is_reference=_is_reference(choice, benchmark, learner, catalog),
                 compiled=(options.compile and choice.selected)
                 or (choice.sweep_of or choice.entry.name) in benchmark.compile,
                 metrics=metrics,
@@ -172,6 +174,8 @@ def plan_from(source: Source, options: Options) -> Plan:
                 overrides=[f"{key}={text}" for key, text in choice.overrides.items()],
             )
             row = row.replace(chosen=_how_chosen(row, benchmark, is_shipped), published=_published(row, benchmark))
+            if row.chosen == "paper":
+                row = row.replace(paper=benchmark.paper or "")
             if row.chosen.startswith("tuned"):
                 signature = signature_of(catalog.find("learner", row.learner.use).load(), "learner")
                 row = row.replace(at_grid_edge=at_grid_edge(choice.entry.grid, row.learner.settings, signature))
@@ -212,6 +216,13 @@ def _published(row: Row, benchmark: Benchmark) -> dict[str, Published]:
             metric = row.metrics[table.metric or next(iter(row.metrics))]
             found[metric.identity] = Published(mean=mean, standard_error=error, seeds=table.seeds, source=table.source)
     return found
+
+
+def _is_reference(choice: Choice, benchmark: Benchmark, learner: Component, catalog: Catalog) -> bool:
+    """The benchmark's list is about the suite's own rows, and not about one that `--learner` adds."""
+    if benchmark.reference is not None and not choice.added_by_flag:
+        return (choice.sweep_of or choice.entry.name) in benchmark.reference
+    return not learner.error and getattr(catalog.find("learner", learner.use).load(), "keeps_every_example", False)
 
 
 def _how_chosen(row: Row, benchmark: Benchmark, is_shipped: bool) -> str:

@@ -214,8 +214,12 @@ class Benchmark(_Section):
     """The tasks whose saved states are kept, written as `evaluate` is. By default the last alone."""
     compile: list[Name] = []
     """The rows that run as under `--compile`."""
+    reference: list[Name] | None = None
+    """Rows that bound the others, and so are shown apart with no rank. By default those that keep every example."""
     from_paper: list[Name] = []
     """The rows whose settings are a paper's."""
+    paper: Name | None = None
+    """That paper, if it is one for all those rows."""
     tuned: dict[Name, Tuned] = {}
     """Written by `clbench tune`."""
     published: list[PublishedValues] = []
@@ -273,8 +277,8 @@ def check_suite(document: Document) -> Suite:
         _refuse_repeats(document, (*place, "learners"), "row name", [entry.name for entry in benchmark.learners])
         _refuse_repeats(document, (*place, "metrics"), "metric name", [entry.name for entry in benchmark.metrics])
         rows = [entry.name for entry in benchmark.learners]
-        for key in ("from_paper", "compile"):
-            for name in (name for name in getattr(benchmark, key) if name not in rows):
+        for key in ("from_paper", "compile", "reference"):
+            for name in (name for name in getattr(benchmark, key) or () if name not in rows):
                 raise document.error((*place, key), unknown("row", name, rows))
         for name in (name for name in benchmark.sweep if name not in rows):
             raise document.error((*place, "sweep", name), unknown("row", name, rows))

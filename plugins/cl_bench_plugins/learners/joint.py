@@ -24,6 +24,7 @@ class Joint(Retraining):
     """
 
     version = 1
+    keeps_every_example = True
     example_attributes = ("x", "y")
 
     def __init__(self, problem: cl_bench.Problem, seed: int, **training: Any) -> None:
