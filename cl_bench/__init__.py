@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from cl_bench.interfaces.training import log as log
     from cl_bench.registry.networks import NetworkSetting as NetworkSetting
     from cl_bench.state.randomness import own_randomness as own_randomness
+    from cl_bench.toolkit.dense import quick_dense_layers as quick_dense_layers
     from cl_bench.toolkit.gradient_learner import GradientLearner as GradientLearner
     from cl_bench.toolkit.herding import HerdedStore as HerdedStore
     from cl_bench.toolkit.layers import Adapter as Adapter
@@ -59,6 +60,7 @@ _EXPORTS = {
     "interfaces.training": ["TrainingTask", "log"],
     "registry.networks": ["NetworkSetting"],
     "state.randomness": ["own_randomness"],
+    "toolkit.dense": ["quick_dense_layers"],
     "toolkit.gradient_learner": ["GradientLearner"],
     "toolkit.herding": ["HerdedStore"],
     "toolkit.layers": ["Adapter", "CosineHead"],

@@ -10,7 +10,6 @@ from torch import nn
 from torch.nn import functional
 
 from cl_bench.errors import InputError, NotApplicable
-from cl_bench.toolkit.dense import quick_dense_layers
 
 # What timm and transformers call these layers, in the order of a fused layer's thirds.
 _ATTENTION = {
@@ -90,8 +89,7 @@ class LoraLayer(nn.Module):
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         if len(self.pairs[0].old_a):  # Added to the weight, earlier pairs cost nothing for each token.
             weight = self._add(self.base.weight, [pair.old_change() for pair in self.pairs], dim=0)
-            with quick_dense_layers(x):
-                y = functional.linear(x, weight, self.bias)
+            y = functional.linear(x, weight, self.bias)
         else:
             y = self.base(x)
         return self._add(y, [pair(x) for pair in self.pairs], dim=-1)
@@ -158,8 +156,6 @@ class Lora:
         for name, module in list(net.named_modules()):
             if isinstance(module, nn.modules.batchnorm._BatchNorm) and module not in head.modules():
                 net.set_submodule(name, _InEvalMode(module).eval())
-            elif type(module) is nn.Linear and not module.weight.requires_grad:
-                module.__class__ = _FrozenDense
         self.layers: list[LoraLayer] = []
         for name, (layer, parts, places) in found.items():
             self.layers.append(LoraLayer(layer, parts, places, rank, scale, dropout))
@@ -184,12 +180,6 @@ class Lora:
         for pair in self.pairs:
             pair.old_a, pair.old_b, pair.magnitudes = pair.old_a[:0].clone(), pair.old_b[:, :0].clone(), None
             pair.renew()
-
-
-class _FrozenDense(nn.Linear):
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        with quick_dense_layers(x):
-            return super().forward(x)
 
 
 class _InEvalMode(nn.Sequential):

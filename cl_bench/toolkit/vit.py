@@ -62,7 +62,7 @@ def vit_features(
     read = 1 if vit.global_pool == "token" else None
     if prompts is not None:
         tokens, read = torch.cat([prompts, tokens], dim=1), prompts.shape[1]
-    with quick_dense_layers(tokens):
+    with quick_dense_layers(tokens.device, vit.embed_dim):
         for index, block in enumerate(vit.blocks):
             kept = slice(read if block is vit.blocks[-1] else None)  # No other output of the last block is used.
             attended = _attend(block.attn, block.norm1(tokens), kept, prefixes.get(index))

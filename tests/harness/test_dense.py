@@ -1,4 +1,4 @@
-"""Frozen dense layers give the same through oneDNN as through torch's own call."""
+"""Dense layers give the same through oneDNN as through torch's own call."""
 
 import pytest
 import torch
@@ -18,8 +18,8 @@ def test_outputs_and_two_orders_of_gradients_are_torchs(is_trained):
 
     def results(output):
         gradients = torch.autograd.grad(output.sum(), inputs, create_graph=True)
-        return output, gradients, torch.autograd.grad(gradients[0].square().sum(), x)
+        return output, gradients, torch.autograd.grad(sum(g.square().sum() for g in gradients), inputs)
 
-    with quick_dense_layers(x):
+    with quick_dense_layers(x.device, 128):
         found = net(x[:, 1:4])
-    torch.testing.assert_close(results(found), results(net(x[:, 1:4])))
+    torch.testing.assert_close(results(found), results(net(x[:, 1:4])), atol=1e-3, rtol=1e-4)

@@ -95,7 +95,9 @@ class HuggingFace(nn.Module):
         for start, stop in itertools.pairwise(cuts(known, _CALL_ON_A_CPU if x.is_cpu else _CALL_ON_A_GPU)):
             mask = places[: known[stop - 1]] < lengths[start:stop, None]
             ids = x[order[start:stop], : known[stop - 1]]
-            parts.append(pooled(self.body(input_ids=ids, attention_mask=mask.long())[0], mask, self.pooling))
+            with cl_bench.quick_dense_layers(x.device, self.body.config.hidden_size):
+                tokens = self.body(input_ids=ids, attention_mask=mask.long())[0]
+            parts.append(pooled(tokens, mask, self.pooling))
         return torch.cat(parts)[order.argsort()]
 
 

@@ -97,7 +97,8 @@ class Timm(nn.Module):
         return self
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.head(self.body(self.prepare(x)))
+        with cl_bench.quick_dense_layers(x.device, self.body.num_features):
+            return self.head(self.body(self.prepare(x)))
 
     def prepare(self, x: torch.Tensor) -> torch.Tensor:
         """The images as the body takes them."""
