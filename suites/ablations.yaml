@@ -7,6 +7,7 @@ benchmarks:
     stream: {use: permuted-mnist, tasks: 500, size: 7, train_size: 58000, test_size: 2000, batch_size: 400}
     evaluate: {every: 100, also: [10, 50, 460, 470, 480, 490]}
     metrics: [forward]
+    paper: Bekal, Pujari and Kelly (2025)
     from_paper: [paper]
     learners:
       - &mnist
@@ -26,6 +27,7 @@ benchmarks:
     stream: {use: slowly-changing-regression, tasks: 200, flip: one, train_size: 10000, test_size: 1000, batch_size: 1}
     evaluate: {every: 2}
     metrics: [forward]
+    paper: Bekal, Pujari and Kelly (2025)
     from_paper: [paper]
     learners:
       - &scr {name: paper, use: query-only, support: 100, hidden: [20], label_input: false, softmax: true, lr: 1e-4}
@@ -42,6 +44,7 @@ benchmarks:
       every: 200
       also: [1, 10, 50, 100, 450, 500, 550, 650, 700, 6350, 6450, 6500, 6550, 6650, 6700, 6750, 6850, 6900, 6950]
     metrics: [forward, {use: effective-rank, when: end}]
+    paper: Bekal, Pujari and Kelly (2025)
     from_paper: [cbp, bp]
     learners:
       - name: cbp

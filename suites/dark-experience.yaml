@@ -14,6 +14,7 @@ benchmarks:
     defaults: {optimizer: sgd, lr: 0.03}
     score: last
     metrics: [average-accuracy, {use: average-accuracy, name: task-il, task_labels: true}]
+    paper: Buzzega et al. (2020)
     from_paper: [joint, sgd, online-ewc, si, lwf, er-200, er-500, gem-200, gem-500, a-gem-200, a-gem-500, icarl-200, icarl-500, der-200, der-500, der++-200, der++-500]
     learners:
       - {use: joint, every: 5, boundaries: true}
@@ -87,6 +88,7 @@ benchmarks:
     evaluate: {every: 10}
     score: last
     metrics: [average-accuracy]
+    paper: Buzzega et al. (2020)
     from_paper: [joint, sgd, online-ewc, si, er-200, er-500, gem-200, gem-500, a-gem-200, a-gem-500, der-200, der-500, der++-200, der++-500]
     learners:
       - {use: joint, every: 20, boundaries: true}
@@ -133,6 +135,7 @@ benchmarks:
     evaluate: {every: 10}
     score: last
     metrics: [average-accuracy]
+    paper: Buzzega et al. (2020)
     from_paper: [joint, sgd, online-ewc, si, er-200, er-500, gem-200, gem-500, a-gem-200, a-gem-500, der-200, der-500, der++-200, der++-500]
     learners:
       - {use: joint, every: 20, boundaries: true}
@@ -180,6 +183,7 @@ benchmarks:
     evaluate: {every: 9}
     score: last
     metrics: [forward]
+    paper: Buzzega et al. (2020)
     from_paper: [a-gem-r-200, a-gem-r-500, der-200, der-500, der++-200, der++-500]
     learners:
       - {name: a-gem-r-200, use: a-gem, buffer: 200, replay: 128}
@@ -210,6 +214,7 @@ benchmarks:
     evaluate: {every: 9}
     score: last
     metrics: [forward]
+    paper: Buzzega et al. (2020)
     from_paper: [joint, sgd]
     learners:
       - {use: joint, every: 27, boundaries: true}
@@ -226,6 +231,7 @@ benchmarks:
     evaluate: {every: 9}
     score: last
     metrics: [forward]
+    paper: Buzzega et al. (2020)
     from_paper: [er-200, er-500]
     learners:
       - {name: er-200, use: replay, buffer: 200, replay: 16, lr: 0.2}

@@ -15,6 +15,7 @@ benchmarks:
     stream: {use: class-pairs, dataset: tiny-imagenet, size: 32, order: content, tasks: 10000, batch_size: 10}
     defaults: {network: {use: convnet, padding: 1, dense_init: xavier}, lr: 1e-4}
     metrics: [forward, {use: backward, lags: [5]}, {use: retention, lags: [5]}]
+    paper: The code of "Query-Only Attention for Trustworthy Continual Adaptation"
     from_paper: [query-only, attention, maml, bp, cbp, ewc]
     learners:
       - use: query-only

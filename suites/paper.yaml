@@ -12,6 +12,7 @@ benchmarks:
     # One evaluation of query-only-v1 costs as much as many tasks of training it.
     evaluate: {every: 50, also: [1, 10, 20, 30, 40, 60, 70, 80, 90]}
     metrics: [forward, {use: backward, lags: [5]}, {use: retention, lags: [5]}, effective-rank]
+    paper: Bekal, Pujari and Kelly (2025)
     from_paper: [query-only-v1, query-only-v2, attention, maml, cbp, bp]
     learners:
       - &query-only
@@ -39,6 +40,7 @@ benchmarks:
   - name: scr
     stream: {use: slowly-changing-regression, tasks: 1000, flip: one, train_size: 10000, test_size: 1000, batch_size: 1}
     metrics: [forward, {use: backward, lags: [1, 2, 3, 4, 5]}, {use: retention, lags: [1, 2, 3, 4, 5]}, effective-rank]
+    paper: Bekal, Pujari and Kelly (2025)
     from_paper: [query-only, attention, maml, cbp, bp]
     learners:
       - {name: query-only, use: query-only, support: 100, hidden: [20], label_input: false, softmax: true, lr: 1e-4}

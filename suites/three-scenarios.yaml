@@ -18,6 +18,7 @@ benchmarks:
     defaults: *training
     score: last
     metrics: [average-accuracy]
+    paper: van de Ven, Tuytelaars and Tolias (2022)
     from_paper: [none, joint, separate-networks, xdg, ewc, si, lwf, dgr, er, a-gem]
     learners:
       - &none {name: none, use: backprop}
@@ -53,6 +54,7 @@ benchmarks:
     defaults: *training
     score: last
     metrics: [average-accuracy]
+    paper: van de Ven, Tuytelaars and Tolias (2022)
     from_paper: [none, joint, ewc, si, lwf, dgr, er, a-gem]
     learners:
       - *none
@@ -86,6 +88,7 @@ benchmarks:
     defaults: *training
     score: last
     metrics: [average-accuracy]
+    paper: van de Ven, Tuytelaars and Tolias (2022)
     from_paper: [none, joint, ewc, si, lwf, dgr, er, a-gem, generative-classifier, icarl]
     learners:
       - *none

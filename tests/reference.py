@@ -18,8 +18,9 @@ from cl_bench.suite import schema
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 
-# In the page's order. Every other public name follows, under "Functions and errors".
-CLASSES = "Learner TrainingTask Problem GradientLearner Reservoir Stream Task Metric Context Tracker TrackedRun Results"
+# In the page's order. Every other public name follows, under "Functions, layers and errors".
+CLASSES = """Learner TrainingTask Problem GradientLearner Reservoir HerdedStore Lora Stream Task Metric Context Tracker
+    TrackedRun Results"""
 IN_PROSE = {"hookimpl", "NetworkSetting"}  # They have no docstring of ours, so docs/plugins.md describes them.
 DESCRIBED_ELSEWHERE = {
     *(f"GradientLearner.{name}" for name in ("on_boundary", "on_epoch", "features", "final_layer")),
@@ -38,8 +39,11 @@ FAMILIES = {
         hare-and-tortoise l2 l2-init layer-norm normalize-and-project parseval redo self-normalized-resets
         shrink-and-perturb spectral-regularization swr trac upgd weight-clipping""",
     "Learners that resist forgetting": """a-gem acil balanced-replay der der-plus-plus er-ace ewc fecam gdumb gem
-        generative-classifier generative-replay icarl lwf online-ewc ranpac replay si streaming-ewc streaming-mas
+        generative-classifier generative-replay lwf mir online-ewc ranpac replay scr si streaming-ewc streaming-mas
         streaming-si xdg""",
+    "Learners that keep exemplars": "bic dynamic-expansion foster herded-replay icarl lucir memo podnet weight-aligning",
+    "Learners that train a pretrained model": """aper coda-prompt dual-prompt ease inf-lora l2p lora mag-max o-lora
+        sd-lora slca task-arithmetic""",
     "The paper's learners": "attention maml query-only",
 }
 
@@ -108,14 +112,16 @@ def api():
     for name in CLASSES.split():
         cls = getattr(cl_bench, name)
         yield f"## {name}"
-        if (dataclasses.is_dataclass(cls) and not attribute_docs(cls)) or cls is cl_bench.Reservoir:
+        if (dataclasses.is_dataclass(cls) and not attribute_docs(cls)) or name in ("Reservoir", "HerdedStore"):
             yield f"`{call(name, cls)}`"
         yield from class_text(cls)
         if found := list(members(cls)):
             yield listed("Members:", found)
     others = {n: getattr(cl_bench, n) for n in cl_bench.__all__ if n not in {*CLASSES.split(), *IN_PROSE}}
-    items = (item(call(n, each) if inspect.isfunction(each) else n, each.__doc__) for n, each in others.items())
-    yield listed("## Functions and errors", items)
+    items = (
+        item(n if n in ("InputError", "NotApplicable") else call(n, each), each.__doc__) for n, each in others.items()
+    )
+    yield listed("## Functions, layers and errors", items)
 
 
 def suite_keys():

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 import time
@@ -44,6 +45,10 @@ def known_answer(name):
     answers = json.loads((FIXTURES / "known-answers.json").read_text())
     case = answers["cases"][name]
     return case["input"] | answers["problems"].get(case["input"].get("problem"), {}), case["expected"]
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def write_suite(folder, learners, stream=SMALL_SCR, metrics=("forward",), seeds=(1,), plugins=(TOYS,), **benchmark):

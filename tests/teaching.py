@@ -12,12 +12,12 @@ from cl_bench_plugins.learners.common.pretrained import VIT_B
 PROBLEM = cl_bench.Problem("classification", (5,), 6)
 LEARNERS = {entry.name: entry.load() for entry in Catalog().registrations("learner")}
 # Those with a loop of their own, or for pretrained networks, have their own tests.
+OWN_LOOP = {name for name, cls in LEARNERS.items() if issubclass(cls, ExemplarLearner)}
+ON_A_VIT = {name for name, cls in LEARNERS.items() if signature_of(cls, "learner").defaults.get("network") == VIT_B}
 GRADIENT_LEARNERS = {
     name: cls
     for name, cls in LEARNERS.items()
-    if issubclass(cls, cl_bench.GradientLearner)
-    and not issubclass(cls, ExemplarLearner)
-    and signature_of(cls, "learner").defaults.get("network") != VIT_B
+    if issubclass(cls, cl_bench.GradientLearner) and name not in OWN_LOOP | ON_A_VIT
 }
 _SETTINGS = {
     "gdumb": {"epochs": 3, "batch": 4},

@@ -18,14 +18,11 @@ from cl_bench.suite.options import Options
 from cl_bench.suite.plan import make_plan
 from findings import pages
 from made_records import invoke
-from support import ROOT, hub_model, run_here, values
+from support import ROOT, examples, hub_model, run_here, values
+from tiny_text import text_benchmark
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *list(pages.TABLES)[1:]]
 PUBLISHED = sorted(path.parent for path in (ROOT / "leaderboard").glob("*/records"))
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
 
 
 def test_the_readmes_learner_joins_a_leaderboard(tmp_path):
@@ -66,7 +63,17 @@ def test_the_example_of_networks(tmp_path):
     (tmp_path / "suite.yaml").write_text(examples("docs/pretrained.md", "yaml")[0])
     board = cl_bench.run(tmp_path / "suite.yaml", out=tmp_path / "out", tasks=1, debug=True).leaderboard
     networks = {"backprop": "resnet-18 (width=8)", "replay": "resnet-18 (width=8)", "small-replay": "mlp"}
-    assert dict(zip(board.learner, board.network, strict=True)) == networks | {"knn": ""}
+    assert dict(zip(board.learner, board.network, strict=True)) == networks | {"knn": "raw inputs"}
+
+
+def test_the_lora_method_passes_the_checks_and_learns_text(tmp_path):
+    (plugin := tmp_path / "incremental.py").write_text(text := examples("docs/adapting.md", "python")[0])
+    cl_bench.check("incremental", plugin=plugin)
+    stream, network = text_benchmark(tmp_path)
+    row = {"use": "incremental", "network": network, "lr": 0.03}
+    found = values(run_here(tmp_path, [row], stream=stream, protocol={"epochs": 3}, plugins=[str(plugin)]))
+    assert found["incremental", 1, "forward", 1, 0] > 0.8
+    assert len(text.splitlines()) <= 30
 
 
 def test_the_example_of_a_protocol(tmp_path):

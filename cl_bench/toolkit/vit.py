@@ -50,12 +50,9 @@ def vit_features(
 ) -> torch.Tensor:
     """What the head of a network that `require_vit` accepts would read, `(n, width)`. The network is not changed.
 
-    Args:
-        net: The network.
-        x: The images, as the learner is given them.
-        prompts: Further input tokens, `(n, length, width)`. The features are then the mean of their outputs.
-        prefixes: By block, a pair of `(n, length, width)`. They go before its keys and its values, once those are made.
-        adapters: One for each block, or none. It reads the tokens after attention, and adds to the output of the MLP.
+    `prompts` are further input tokens, `(n, length, width)`, and the features are then the mean of their outputs.
+    `prefixes` has a pair of that shape for some blocks, which go before the keys and the values once those are made.
+    `adapters` has one for each block. It reads the tokens after attention, and adds to the output of the MLP.
     """
     vit: Any = getattr(net, "body", net)
     tokens = vit.norm_pre(vit.patch_drop(vit._pos_embed(vit.patch_embed(getattr(net, "prepare", nn.Identity())(x)))))

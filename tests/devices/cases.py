@@ -23,6 +23,8 @@ from devices import driver
 from devices.driver import advance, is_refused, last_values, loaded_on_cpu, on_cpu
 from devices.inputs import DIGITS, VIT, photographs
 from support import FIXTURES, SMALL_SCR
+from teaching import ON_A_VIT, OWN_LOOP
+from tiny_text import text_benchmark
 
 DEVICE = os.environ["CLBENCH_TEST_DEVICE"]
 if DEVICE == "simulated":
@@ -32,14 +34,13 @@ if DEVICE == "simulated":
 
 SMALL = {"hidden": [6], "epochs": 2, "steps": 3, "features": 20, "projection": 20, "support": 4, "buffer": 12}
 SMALL |= {"samples": 3, "period": 2, "maturity": 1, "replacement_rate": 0.2}
-ON_A_VIT = ["l2p", "dual-prompt", "coda-prompt", "aper", "ease", "slca", "lora", "o-lora", "inf-lora", "sd-lora"]
-ON_A_VIT += ["mag-max", "task-arithmetic"]
 OWN_SETTINGS = {
     "avalanche": {"strategy": "Replay", "experience_size": 10},
-    **{name: {"network": "mlp"} for name in ("herded-replay", "lucir", "weight-aligning")},
+    **{name: {"network": "mlp"} for name in OWN_LOOP},
     **{name: {"network": tiny.VIT} for name in ON_A_VIT},
     "bic": {"network": "mlp", "buffer": 20, "sweeps": 2},
     "podnet": {"network": "mlp", "channels": [2], "proxies": 2},
+    "memo": {"network": {"use": "resnet-32", "width": 2, "blocks": 1}},
     "maml": {"keep": 0.8, "parts": 2, "support": 2, "queries": 2, "buffer": 20, "inner_steps": 1},
 }
 NETWORKS = {
@@ -92,9 +93,13 @@ def test_a_learner_runs_resumes_and_loads_on_the_cpu(name):
 
 
 @pytest.mark.parametrize("name", CATALOG.names("network"))
-def test_a_network_runs_and_resumes(name):
-    stream = DIGITS | {"size": 7, "train_size": 10}
-    runs_and_resumes(job_of({"use": "backprop", "network": {"use": name, **NETWORKS[name]}}, stream))
+def test_a_network_runs_and_resumes(name, tmp_path):
+    if name == "hugging-face":
+        stream, network = text_benchmark(tmp_path)
+        stream |= {"classes_per_task": 1}
+    else:
+        stream, network = DIGITS | {"size": 7, "train_size": 10}, {"use": name, **NETWORKS[name]}
+    runs_and_resumes(job_of({"use": "backprop", "network": network}, stream))
 
 
 @pytest.mark.parametrize("protocol", [{}, {"precision": "bfloat16"}])

@@ -24,9 +24,16 @@ TOO_SLOW = {
     "ranpac": {"features": 100},
     "acil": {"features": 100},
     "resnet-18": {"width": 4},
+    "resnet-32": {"width": 4, "blocks": 1},
     "timm": {"model": "test_resnet"},
+    **{
+        name: {"network": "mlp"}
+        for name in ("herded-replay", "weight-aligning", "lucir", "dynamic-expansion", "foster")
+    },
+    "bic": {"network": "mlp", "sweeps": 5},
+    "podnet": {"network": "mlp", "channels": [2]},
 }
-EXPECTED_WARNINGS = {"table": "seeds differ", "resnet-18": "batches of one", "timm": "batches of one"}
+EXPECTED_WARNINGS = {"table": "seeds differ"} | dict.fromkeys(["resnet-18", "resnet-32", "timm"], "batches of one")
 
 
 def parameters(entry, folder):

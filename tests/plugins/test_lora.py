@@ -33,7 +33,7 @@ from filled_vit import (
     start,
     teach,
 )
-from support import FIXTURES, run_here, stop_at_every_chance, values
+from support import examples, run_here, stop_at_every_chance, values
 from tiny_text import write_bert
 
 METHODS = {"lora": SequentialLora, "o-lora": OLora, "inf-lora": InfLora, "sd-lora": SdLora}
@@ -291,7 +291,8 @@ def test_runs_resume_exactly_within_a_task(tmp_path, monkeypatch):
     """With them runs the manual's method, which has only the toolkit."""
     rows = [{"use": name, "network": ONE_BLOCK} for name in [*METHODS, "incremental"]]
     suite = {"stream": STREAM, "metrics": ["weight-magnitude"], "protocol": {"augment": ["RandomHorizontalFlip"]}}
-    suite |= {"plugins": [FIXTURES / "incremental_lora.py"]}
+    (tmp_path / "incremental.py").write_text(examples("docs/adapting.md", "python")[0])
+    suite |= {"plugins": [tmp_path / "incremental.py"]}
     whole = values(run_here(tmp_path / "whole", rows, **suite))
     stop_at_every_chance(monkeypatch, within_tasks=True)
     assert values(run_here(tmp_path / "stopped", rows, **suite)) == whole

@@ -13,15 +13,15 @@ from cl_bench.registry.catalog import Catalog
 from cl_bench.registry.parameters import signature_of
 from cl_bench_plugins.learners.common.units import hidden_layers
 from support import FIXTURES, run_here, values
+from teaching import LEARNERS, ON_A_VIT, OWN_LOOP
 
 RESIDUAL = FIXTURES / "residual.py"
 CIFAR, IMAGES = (cl_bench.Problem("classification", (3, side, side), 10) for side in (32, 8))
 STREAM = {"use": "class-split", "dataset": "mnist", "size": 7, "train_size": 40, "test_size": 20, "batch_size": 10}
+LEFT_OUT = {"separate-networks", "xdg", *OWN_LOOP, *ON_A_VIT}  # The first two need task labels.
 TAKE_A_NETWORK = [
-    entry.name for entry in Catalog().registrations("learner") if signature_of(entry.load(), "learner").shapes_the_mlp
+    name for name, cls in LEARNERS.items() if signature_of(cls, "learner").shapes_the_mlp and name not in LEFT_OUT
 ]
-NEED_TASK_LABELS = ["separate-networks", "xdg"]
-TAKE_A_NETWORK = [name for name in TAKE_A_NETWORK if name not in NEED_TASK_LABELS]
 # Settings under which each mechanism acts within a few batches.
 EAGER = {
     "avalanche": {"experience_size": 10},

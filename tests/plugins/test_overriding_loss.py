@@ -4,18 +4,20 @@ import pytest
 import torch
 
 import cl_bench
+import tiny
 from cl_bench.data.tasks import Tasks
 from cl_bench.records.model import Protocol
-from cl_bench.registry.catalog import Catalog
 from cl_bench.running.loop import Loop
 from cl_bench.running.wrapper import LearnerWrapper
+from teaching import LEARNERS, ON_A_VIT, OWN_LOOP
 
-CLASSES = {entry.name: entry.load() for entry in Catalog().registrations("learner")}
-CLASSES = {name: cls for name, cls in CLASSES.items() if issubclass(cls, cl_bench.GradientLearner)}
+CLASSES = {name: cls for name, cls in LEARNERS.items() if issubclass(cls, cl_bench.GradientLearner)}
 SETTINGS = {
     "gdumb": {"epochs": 3},
     "generative-classifier": {"vae_hidden": [4], "samples": 2},
     "generative-replay": {"vae_hidden": [4], "latent": 2},
+    **{name: {"network": {"use": "resnet-32", "width": 2, "blocks": 1}, "buffer": 20} for name in OWN_LOOP},
+    **{name: {"network": tiny.VIT} for name in ON_A_VIT},
     "maml": {"keep": 1, "parts": 2, "support": 2, "queries": 2},
 }
 

@@ -102,7 +102,7 @@ class Slca(cl_bench.GradientLearner):
         self.align_epochs, self.align_lr, self.samples, self.temperature = align_epochs, align_lr, samples, temperature
         self.rng, self.head = np.random.default_rng(seed), layers_in_order(self.net, problem)[-1]
         with trying(self.net, problem) as x, torch.no_grad():
-            if not torch.equal(self.head(self.embed(x)), self.net(x)):
+            if not torch.allclose(self.head(self.embed(x)), self.net(x), atol=1e-4):
                 raise cl_bench.NotApplicable("it needs a network whose outputs are those of one nn.Linear")
         nn.init.normal_(self.head.weight, std=0.02, generator=generator_for(seed, problem.device))
         if self.head.bias is not None:

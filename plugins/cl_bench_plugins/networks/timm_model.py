@@ -98,7 +98,8 @@ class Timm(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         with cl_bench.quick_dense_layers(x.device, self.body.num_features):
-            return self.head(self.body(self.prepare(x)))
+            features = self.body(self.prepare(x))
+        return self.head(features)
 
     def prepare(self, x: torch.Tensor) -> torch.Tensor:
         """The images as the body takes them."""
