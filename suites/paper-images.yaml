@@ -1,4 +1,4 @@
-# The Split Tiny ImageNet experiment of the query-only paper's later version, at full length.
+# The Split Tiny ImageNet experiment of the query-only paper's later version.
 # That is "Query-Only Attention for Trustworthy Continual Adaptation". Settings follow the authors' code.
 # docs/paper.md gives the protocol.
 # From the same weights and examples, their networks and ours predict alike to 0.0001 after 3 to 30 updates. That is

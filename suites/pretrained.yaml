@@ -1,5 +1,5 @@
-# Class-incremental learning on the features of frozen, pretrained models. docs/pretrained.md describes it.
-# It needs the extra `pretrained`, and downloads the datasets and the two models.
+# Class-incremental learning on the features of frozen, pretrained models.
+# docs/pretrained.md describes it. It needs the extra `pretrained`, and downloads the datasets and the two models.
 # `clbench tune` chose the values of the rows that have a grid.
 # `min_scored`, `scale_up` and randumb's `features` and `input_std` are what the records ran with, and not the defaults.
 # On one Zen 4 core the texts' features take minutes and the ViT's about four hours, or nine without bfloat16 hardware.

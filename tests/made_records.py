@@ -1,7 +1,12 @@
 """Records made by hand, for the tests of what reads them."""
 
+import io
+
+from rich.console import Console
 from typer.testing import CliRunner
 
+from cl_bench.board.formats.layouts import layouts
+from cl_bench.board.formats.terminal import print_layouts
 from cl_bench.board.ranking import rank
 from cl_bench.cli import app
 from cl_bench.records import merge
@@ -26,6 +31,7 @@ def record(
     stream="s",
     settings="",
     row=None,
+    examples=10**6,
     **changes,
 ):
     """`score` is a number, or a function of the task. `row` changes the row's fields, and `changes` the record's."""
@@ -43,7 +49,8 @@ def record(
     ).replace(**row or {})
     measured = sorted({*schedule.up_to(tasks), *extra})
     series = Series(tasks=measured, values=[score(t) if callable(score) else score for t in measured])
-    measurements = {"m": Measurements(name="score", role="score", better=better, unit="accuracy", series={"": series})}
+    described = {"name": "score", "role": "score", "better": better, "unit": "accuracy", "examples": examples}
+    measurements = {"m": Measurements(**described, series={"": series})}
     timing = {"train_seconds_by_task": Series(tasks=measured, values=measured), "engine": "torch"}
     fields = {"horizon": tasks, "tasks": tasks, "measurements": measurements, **timing, **changes}
     return Record(run=row.run_identity(seed), seed=seed, row=row, **fields)
@@ -56,6 +63,17 @@ def runs(name, *scores, **options):
 def board_of(records, at=None):
     (board,) = rank(merge.Collection(records), at)
     return board
+
+
+def shown(board, table=0):
+    """Each column's texts, by its heading."""
+    return {field.heading: [entry.text for entry in field.entries] for field in layouts([board])[table].fields}
+
+
+def on_a_terminal(board, width, **flags):
+    console = Console(file=io.StringIO(), width=width, force_terminal=True, color_system=None)
+    print_layouts(layouts([board]), console, **flags)
+    return console.file.getvalue()
 
 
 def with_metric(found, name, values, role="score", better="lower"):

@@ -41,7 +41,8 @@ FAMILIES = {
     "Learners that resist forgetting": """a-gem acil balanced-replay der der-plus-plus er-ace ewc fecam gdumb gem
         generative-classifier generative-replay lwf mir online-ewc ranpac replay scr si streaming-ewc streaming-mas
         streaming-si xdg""",
-    "Learners that keep exemplars": "bic dynamic-expansion foster herded-replay icarl lucir memo podnet weight-aligning",
+    "Learners that keep exemplars": """bic dynamic-expansion foster herded-replay icarl lucir memo podnet
+        weight-aligning""",
     "Learners that train a pretrained model": """aper coda-prompt dual-prompt ease inf-lora l2p lora mag-max o-lora
         sd-lora slca task-arithmetic""",
     "The paper's learners": "attention maml query-only",

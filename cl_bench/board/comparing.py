@@ -4,11 +4,13 @@ import dataclasses
 import unicodedata
 from dataclasses import dataclass, field
 
+from cl_bench.board.entrants import benchmarks
 from cl_bench.board.numbers import counted, listed_seeds
-from cl_bench.board.ranking import Line, benchmarks, rank_pair
+from cl_bench.board.ranking import rank_pair
 from cl_bench.board.scoring import Cell, Column, Entrant
 from cl_bench.board.significance import Difference, corrected, paired_difference
 from cl_bench.board.standing import is_better_overall
+from cl_bench.board.tables import REFERENCE, Line
 from cl_bench.errors import InputError, unknown
 from cl_bench.records.merge import Collection
 
@@ -37,6 +39,7 @@ class Comparison:
     seeds: list[int] = field(default_factory=list)
     contrasts: list[Contrast] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    span: str = ""  # Which tasks the scores are from.
 
 
 def compare(collection: Collection, first: str, second: str, at: int | None = None) -> list[Comparison]:
@@ -118,9 +121,13 @@ def _compared(title: str, first: Entrant, second: Entrant, at: int | None) -> Co
             notes.append(f"{entrant.name} has run further, to task {reach}.")
         if unpaired := [seed for seed in entrant.started_seeds if seed not in seeds]:
             notes.append(f"Left out: {listed_seeds(unpaired)}, which only {entrant.name} has.")
-        marks = filter(None, [entrant.stores_too_much(seeds), *entrant.notes])
+        marks = filter(
+            None, [entrant.stores_too_much(seeds), REFERENCE * entrant.row.is_reference, *entrant.notes.values()]
+        )
         notes += [f"{entrant.name}: {note}." for note in marks]
-    return Comparison(title, first.name, second.name, table.horizon, seeds, contrasts, notes)
+    return Comparison(
+        title, first.name, second.name, table.horizon, seeds, contrasts, notes, table.span(board.ranked_on)
+    )
 
 
 def _contrast(column: Column, first: Line, second: Line) -> Contrast:
@@ -140,7 +147,7 @@ def _judged(contrast: Contrast, difference: Difference | None, first: str, secon
     elif contrast.lent_to:
         verdict = f"not like for like: only {contrast.lent_to} was lent examples"
     elif not difference.separated:
-        verdict = "the seeds cannot tell them apart"
+        verdict = f"the {difference.limited_by} cannot tell them apart"
     elif column.direction:
         better = higher if column.direction == "higher" else lower
         verdict = f"{better} is better"

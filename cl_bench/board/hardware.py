@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from cl_bench.board.ranking import Line
+from cl_bench.board.tables import Line
 
 _KEYS = ("cpu", "cpu_model", "device")
 

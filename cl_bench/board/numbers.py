@@ -1,19 +1,24 @@
 """Numbers as people read them."""
 
+from decimal import ROUND_HALF_UP, Decimal
+
 SECONDS_TO_BE_SILENT = 10
 ACCURACY = "accuracy"
 
 
+def points(share: float) -> str:
+    """A half goes up, as it does on the page, where a browser does the rounding."""
+    return str(Decimal(100 * share).quantize(Decimal("0.1"), ROUND_HALF_UP)) if abs(share) < 1e9 else f"{100 * share:g}"
+
+
 def number(value: float, unit: str) -> str:
-    if unit == ACCURACY:
-        return f"{100 * value:.1f}%"
-    return _significant(value, 3)
+    return f"{points(value)}%" if unit == ACCURACY else _significant(value, 3)
 
 
 def with_spread(mean: float, std: float | None, unit: str) -> str:
     if std is None:
         return number(mean, unit)
-    return f"{number(mean, unit)} ± {f'{100 * std:.1f}' if unit == ACCURACY else _significant(std, 2)}"
+    return f"{number(mean, unit)} ± {points(std) if unit == ACCURACY else _significant(std, 2)}"
 
 
 def signed(difference: float, unit: str) -> str:

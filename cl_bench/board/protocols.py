@@ -1,7 +1,7 @@
 """A benchmark's scenario and protocol in words."""
 
 from cl_bench.board.numbers import counted, size
-from cl_bench.board.ranking import Board
+from cl_bench.board.tables import Board
 from cl_bench.records.model import Protocol
 
 

@@ -1,145 +1,15 @@
 """Deciding who is ranked with whom, and in what order. docs/leaderboard.md states these rules."""
 
 import itertools
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
 
-from cl_bench.board.numbers import counted, listed, listed_seeds
-from cl_bench.board.scoring import Cell, Column, Entrant, agrees, scoring_window
+from cl_bench.board.entrants import benchmarks, columns_of, row_names, suites_rows
+from cl_bench.board.numbers import listed_seeds
+from cl_bench.board.scoring import Column, Entrant, scoring_window
 from cl_bench.board.significance import corrected, paired_difference
-from cl_bench.files import digest_of
-from cl_bench.records.merge import Collection, row_run
-from cl_bench.records.model import WARNING, Network, Published, Record, Row, series_name
-
-OPTIONAL_COLUMNS = ("published", "time", "stored", "settings")  # What a row was given can never be left out.
-AS_FLOATS = "stored inputs counted as float32"
-ALL_AS_FLOATS = f"These sizes are from a release in which {AS_FLOATS}, whatever they came in."
-
-
-@dataclass(eq=False)
-class Line:
-    entrant: Entrant
-    tasks: int
-    seeds: list[int]
-    cells: dict[Column, Cell] = field(default_factory=dict)
-    train_seconds: float | None = None
-    rank: int | None = None
-    reason: str = ""  # Why it is not ranked.
-    separated_from_next: bool | None = None
-    separated_from: set[Entrant] = field(default_factory=set)  # Of the rows below it.
-
-    @property
-    def engine(self) -> str:
-        return ", ".join(sorted({record.engine for record in self.entrant.records.values() if record.engine}))
-
-    @property
-    def network(self) -> Network | None:
-        """The largest, since one may grow. Records of format 1 do not say."""
-        found = [record.network for record in self.entrant.records.values() if record.network]
-        return max(found, key=lambda network: network.parameters, default=None)
-
-    @property
-    def ran_on(self) -> str:
-        """Its network, or what it was given in place of one. Empty if its records do not say."""
-        if not (network := self.network):
-            return ""
-        is_encoded = self.entrant.row.stream.settings.get("encoder")
-        return network.name or ("the encoder's features" if is_encoded else "raw inputs")
-
-    @property
-    def state_bytes(self) -> int | None:
-        return self.entrant.state_bytes(self.seeds)
-
-    @property
-    def example_bytes(self) -> int | None:
-        sizes = (run.example_bytes for run in self.entrant.largest_runs(self.seeds))
-        return max((size for size in sizes if size is not None), default=None)
-
-    @property
-    def frozen_bytes(self) -> int | None:
-        return max((run.frozen_bytes for run in self.entrant.largest_runs(self.seeds)), default=None)
-
-    @property
-    def model_bytes(self) -> int | None:
-        if self.state_bytes is None or self.example_bytes is None:
-            return None
-        return self.state_bytes - self.example_bytes - (self.frozen_bytes or 0)
-
-    def published(self, column: Column) -> tuple[Published, bool | None] | None:
-        """Others' value, and whether this line's agrees with it. A run that is not at its end cannot tell."""
-        published, cell = None if column.key else self.entrant.row.published.get(column.metric), self.cells.get(column)
-        is_final = cell and cell.scores and self.tasks == self.entrant.full_length
-        if published is None:
-            return None
-        return published, agrees(cell, published, column.unit) if cell and is_final else None
-
-    @property
-    def note(self) -> str:
-        return "; ".join(filter(None, [self.reason, *self.entrant.notes]))
-
-
-@dataclass
-class Table:
-    horizon: int
-    seeds: list[int]
-    lines: list[Line]
-    notes: list[str] = field(default_factory=list)
-    scope: str = ""  # What sets it apart from its board's first table.
-
-    @property
-    def data_warnings(self) -> list[str]:
-        """The doubts that its stream has about the data."""
-        notes = (note for line in self.lines for record in line.entrant.records.values() for note in record.data_notes)
-        return list(
-            dict.fromkeys(f"Warning: {note.removeprefix(WARNING)}" for note in notes if note.startswith(WARNING))
-        )
-
-    @property
-    def orders_on_one_seed(self) -> bool:
-        return len(self.seeds) == 1 and sum(line.rank is not None for line in self.lines) > 1
-
-    @property
-    def networks_differ(self) -> bool:
-        networks = {line.network for line in self.lines if line.cells}
-        return len({network for network in networks if not network or network.parameters}) > 1
-
-    @property
-    def counts_floats(self) -> bool:
-        """Whether all its sizes are in the earlier count. Among others, such a row has a note of its own."""
-        is_earlier = all(run.value_bytes is None for line in self.lines for run in line.entrant.records.values())
-        return is_earlier and any(line.entrant.counts_floats(line.seeds) for line in self.lines)
-
-    def is_unlike(self, column: Column) -> bool:
-        """Whether some rows were lent examples for this score, and others were not."""
-        scored = (line for line in self.lines if line.cells.get(column, Cell()).scores)
-        return len({line.entrant.was_lent(column) for line in scored}) > 1
-
-    def includes(self, line: Line) -> bool:
-        """Whether the line was scored at this horizon on these seeds, as opposed to listed below."""
-        return bool(line.cells) and line.tasks == self.horizon and line.seeds == self.seeds
-
-
-@dataclass
-class Board:
-    """One benchmark's tables, from the longest horizon through any milestones to the one that all reached."""
-
-    benchmark: str
-    columns: list[Column]
-    ranked_on: Column | None
-    entrants: list[Entrant]
-    tables: list[Table]
-    score: str = "last-tenth"
-    chosen: Sequence[str] = ()  # The metrics that were asked for, if any were.
-    shown: set[str] = field(default_factory=lambda: set(OPTIONAL_COLUMNS))
-    headings: dict[Column, str] = field(default_factory=dict)
-
-    def heading(self, column: Column) -> str:
-        return self.headings.get(column, column.name)
-
-    def line_name(self, entrant: Entrant, column: Column) -> str:
-        """In a figure, where no cell can say that it was lent examples."""
-        return entrant.name + " (lent)" * (self.tables[0].is_unlike(column) and entrant.was_lent(column))
+from cl_bench.board.tables import ALL_AS_FLOATS, REFERENCE, Board, Line, Table
+from cl_bench.records.merge import Collection
 
 
 def rank(
@@ -148,111 +18,80 @@ def rank(
     seeds: Sequence[int] | None = None,
     milestones: bool = False,
     metrics: Sequence[str] = (),
+    named: Container[str] = (),
+    whole: Collection | None = None,
 ) -> list[Board]:
     """`limits` is the horizon asked for, by benchmark or for all. Without them, the records decide.
 
     `milestones` adds a table wherever a row ends between a board's two horizons. `metrics` are the columns to keep, in
-    order, and a benchmark that has none of them is left out.
+    order, and a benchmark that has none of them is left out. A row of a sweep competes only if it is `named`. `whole`
+    is the collection that this one was chosen from.
     """
-    boards = []
+    boards, names = [], {name: place for place, name in enumerate(row_names(whole or collection))}
     for title, entrants in benchmarks(collection):
+        for entrant in entrants:  # Rows that bear one name are shown under longer ones.
+            entrant.look = names.setdefault(entrant.name, len(names))
         limit = limits.get(entrants[0].row.benchmark) if isinstance(limits, Mapping) else limits
-        if columns := _columns(entrants, metrics):
-            boards.append(_Ranking(title, entrants, columns, limit, seeds).board(milestones))
+        if columns := columns_of(entrants, metrics):
+            competing = [entrant for entrant in entrants if not entrant.row.sweep or entrant.name in named]
+            boards.append(_Ranking(title, competing or entrants, columns, limit, seeds).board(entrants, milestones))
             boards[-1].chosen = metrics
     return boards
 
 
 def rank_pair(title: str, first: Entrant, second: Entrant, limit: int | None, seeds: Sequence[int]) -> Board:
     """Two rows as if they were alone. If they can be compared, the last table includes both."""
-    return _Ranking(title, [first, second], _columns([first, second]), limit, seeds).board()
+    return _Ranking(title, [first, second], columns_of([first, second]), limit, seeds).board([first, second])
 
 
-def benchmarks(collection: Collection) -> list[tuple[str, list[Entrant]]]:
-    """Each benchmark's title and rows, in the suite's order."""
-    groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in sorted(collection.records, key=lambda r: (r.row.position[0], row_run(r) in collection.published)):
-        groups[record.row.benchmark, record.row.stream.identity].append(record)
-    entrants = (_entrants(records, collection) for records in groups.values())
-    return list(zip(_distinct(list(groups)), entrants, strict=True))
+def put_in_order(table: Table, column: Column | None) -> None:
+    """Ranks and tests the lines that can be compared. References follow them, and then the rest."""
+    runs: dict[tuple, Entrant] = {}
+    for line in sorted(filter(table.includes, table.lines), key=lambda line: bool(line.entrant.row.sweep)):
+        entrant = line.entrant
+        first = runs.setdefault(entrant.row.identity, entrant)
+        if column is None:
+            line.status, line.reason = "not ranked", "diagnostics are not ranked"
+        elif not line.cells[column].scores:
+            line.status, line.reason = "no score", f"no {column.name} score"
+        elif line.is_reference:
+            line.status, line.reason = "reference", REFERENCE
+        elif too_much := entrant.stores_too_much(line.seeds):
+            line.status, line.reason = "over the limit", too_much
+        elif entrant.row.sweep and first is not entrant:
+            line.status, line.reason = "repeat", f"the same run as {first.name}"
+    if column is None:
+        return
+    sign = -1 if column.better == "higher" else 1
+    ranked = sorted((x for x in table.lines if not x.reason), key=lambda x: sign * (x.cells[column].mean or 0))
+    for place, line in enumerate(ranked, start=1):
+        line.rank = place
+    # Which rows are neighbours depends on the scores, so every pair counts as a test.
+    pairs = itertools.combinations(ranked, 2)
+    tests = corrected({(a, b): paired_difference(a.cells[column], b.cells[column]) for a, b in pairs})
+    for above, below in (pair for pair, found in tests.items() if found.separated):
+        above.separated_from.add(below.entrant)
+    for above, below in itertools.pairwise(ranked):
+        above.separated_from_next = tests[above, below].separated
+        if above.cells[column].mean == below.cells[column].mean:
+            below.rank = above.rank
+    if ranked and ranked[-1].rank != 1 and not ranked[0].separated_from:
+        table.too_few = tests[ranked[0], ranked[-1]].limited_by
+    table.lines = ranked + sorted((x for x in table.lines if x.reason), key=lambda line: not line.is_reference)
 
 
-def suite_title(boards: Sequence[Board]) -> str:
-    """The name of the suite, or suites, that these boards come from."""
-    return ", ".join(dict.fromkeys(entrant.row.suite for board in boards for entrant in board.entrants))
-
-
-def _distinct(names: list[tuple[str, str]]) -> list[str]:
-    """Different things that bear one name are told apart by their identities."""
-    counts = Counter(name for name, _ in names)
-    return [name if counts[name] == 1 else f"{name} ({identity[:6]})" for name, identity in names]
-
-
-def _entrants(records: list[Record], collection: Collection) -> list[Entrant]:
-    groups: dict[tuple, dict[int, Record]] = defaultdict(dict)
-    for record in sorted(records, key=lambda r: (r.row.added_by_flag, r.row.position[1], r.row.name, r.seed)):
-        groups[record.row.name, record.row.identity][record.seed] = record
-    names = _distinct([(name, digest_of(identity)) for name, identity in groups])
-    entrants = [Entrant(name, found) for name, found in zip(names, groups.values(), strict=True)]
-    counts_bytes = any(record.value_bytes in (1, 2) for record in records)
-    for entrant in entrants:
-        keys = {row_run(record) for record in entrant.records.values()}
-        edited = list(dict.fromkeys(name for record in entrant.records.values() for name in record.edited))
-        drawn = [record.examples_drawn for record in entrant.records.values() if record.examples_drawn is not None]
-        marks = {
-            "told of task boundaries": entrant.row.boundaries,
-            f"runs its own loop, and drew {counted(max(drawn, default=0), 'example')}": drawn,
-            "reads a task ahead of its batches, or again": any(run.reads_ahead for run in entrant.records.values()),
-            "shown each task again at its end": any(record.reviews_tasks for record in entrant.records.values()),
-            f"set {', '.join(entrant.row.overrides)}": entrant.row.overrides,
-            "not the built-in learner of this name": entrant.row.learner.replaces_built_in,
-            "not the built-in network of this name": getattr(entrant.row.learner.network, "replaces_built_in", False),
-            "its seeds ran different code under one version": _ran_different_code(entrant),
-            f"ran before the code of {listed(edited)} was edited": edited,
-            AS_FLOATS: counts_bytes and entrant.counts_floats(entrant.started_seeds),
-            "published": keys & collection.published,
-            "local run in place of the published one": keys & collection.superseding,
-        }
-        entrant.notes = [note for note, applies in marks.items() if applies]
-    return entrants
-
-
-def _ran_different_code(entrant: Entrant) -> bool:
-    codes = {frozenset(record.row.learner.code.values()) for record in entrant.records.values() if record.tasks}
-    return len(codes - {frozenset()}) > 1
-
-
-def _suites_rows(entrants: list[Entrant]) -> list[Row]:
-    """A row that a flag added may recall an older suite."""
-    return [entrant.row for entrant in entrants if not entrant.row.added_by_flag] or [e.row for e in entrants]
-
-
-def _columns(entrants: list[Entrant], chosen: Sequence[str] = ()) -> list[Column]:
-    """The series of the metrics that the suite lists, with the first score first. Or else those that are chosen."""
-    rows = _suites_rows(entrants)
-    listings = Counter(tuple((name, metric.identity) for name, metric in row.metrics.items()) for row in rows)
-    names: dict[str, str] = {}
-    for listing, _ in listings.most_common():
-        for name, identity in listing:
-            names.setdefault(identity, name)
-    records = [record for entrant in entrants for record in entrant.records.values()]
-    if chosen:  # These may be a learner's own numbers too, or a metric that the suite has dropped.
-        for record in records:
-            names = {
-                key: found.name for key, found in record.measurements.items() if found.name not in names.values()
-            } | names
-    columns = []
-    for identity, name in zip(names, _distinct([(name, identity) for identity, name in names.items()]), strict=True):
-        found = [record.measurements[identity] for record in records if identity in record.measurements]
-        for key in dict.fromkeys(["", *(key for measurements in found for key in measurements.series)]):
-            role, better, unit = (found[0].role, found[0].better, found[0].unit) if found else ("", None, "")
-            if key:  # Its extra values may have another unit, and run the opposite way.
-                unit, better = next((each.extras[key] for each in found if key in each.extras), ("", None))
-            columns.append(Column(series_name(name, key), identity, key, role, better, unit))
-    if chosen:
-        return [column for name in dict.fromkeys(chosen) for column in columns if column.name == name]
-    first = next((column for column in columns if column.direction), None)
-    return sorted(columns, key=lambda column: column != first)
+def mark_against(table: Table, columns: Sequence[Column], baseline: Line) -> None:
+    """Each score's tests are corrected for their own number."""
+    for column in (column for column in columns if column.direction and table.includes(baseline)):
+        theirs, was_lent = baseline.cells[column], baseline.entrant.was_lent(column)
+        others = (
+            x for x in table.lines if table.includes(x) and x.entrant.row.identity != baseline.entrant.row.identity
+        )
+        alike = [
+            x for x in others if x.cells[column].scores and theirs.scores and x.entrant.was_lent(column) == was_lent
+        ]
+        for line, found in corrected({x: paired_difference(x.cells[column], theirs) for x in alike}).items():
+            line.against[column] = found
 
 
 def _had_by_all(window: list[int], column: Column, entrants: list[Entrant]) -> list[int]:
@@ -265,14 +104,15 @@ class _Ranking:
         self, title: str, entrants: list[Entrant], columns: list[Column], limit: int | None, seeds: Sequence[int] | None
     ) -> None:
         self.title, self.entrants, self.columns, self.limit = title, entrants, columns, limit
-        self.score = "last" if any(row.score == "last" for row in _suites_rows(entrants)) else "last-tenth"
+        self.score = "last" if any(row.score == "last" for row in suites_rows(entrants)) else "last-tenth"
         self.ranked_on = next((column for column in self.columns if column.direction), None)
         # Horizons follow the ranking metric or, where there are only diagnostics, the first.
         self.metric = (self.ranked_on or self.columns[0]).metric
         sets = Counter(tuple(entrant.started_seeds) for entrant in entrants)
         self.seeds = sorted(seeds or max(sets, key=lambda found: (len(found), sets[found])) or entrants[0].records)
 
-    def board(self, milestones: bool = False) -> Board:
+    def board(self, entrants: list[Entrant], milestones: bool = False) -> Board:
+        """Those of `entrants` that do not compete are the rows of sweeps."""
         healthy = [entrant for entrant in self.entrants if not entrant.failure(self.seeds, self.limit)]
         sound = [entrant for entrant in healthy if self._evaluated(entrant, self._seeds_of(entrant))]
         full = [entrant for entrant in sound if self._seeds_of(entrant) == self.seeds]
@@ -289,13 +129,22 @@ class _Ranking:
             second.scope = "as far as every learner has run"
             if second.lines:
                 tables.append(second)
-            if len(second.lines) > 1 and sum(line.rank is not None for line in tables[0].lines) == 1:
+            if len(second.ranked) > 1 and len(tables[0].ranked) == 1:
                 tables[0].notes.append(
                     "Only one row has these seeds and tasks, so its rank says nothing. Another table compares all."
                 )
         if milestones:
             tables[1:1] = self._milestones(full, tables)
-        return Board(self.title, self.columns, self.ranked_on, self.entrants, tables, self.score)
+        tables[0].swept = [self._swept(entrant, tables[0]) for entrant in entrants if entrant not in self.entrants]
+        return Board(self.title, self.columns, self.ranked_on, entrants, tables, self.score)
+
+    def _swept(self, entrant: Entrant, table: Table) -> Line:
+        line = self._unranked(entrant, table.horizon)
+        if table.includes(line):
+            window = table.window or [table.horizon]
+            line = self._line(entrant, table.seeds, {c: _had_by_all(window, c, [entrant]) for c in self.columns})
+            line.status, line.reason = "sweep", "part of a sweep"
+        return line
 
     def _milestones(self, full: list[Entrant], tables: list[Table]) -> list[Table]:
         shown = {table.horizon for table in tables if table.seeds == self.seeds}
@@ -310,7 +159,7 @@ class _Ranking:
 
     def _ranked_only(self, eligible: list[Entrant], seeds: list[int], reached: int) -> Table:
         table = self._table(eligible, seeds, reached, None)
-        table.lines = [line for line in table.lines if line.rank]
+        table.lines = [line for line in table.lines if line.rank or line.status in ("reference", "repeat")]
         return table
 
     def _seeds_of(self, entrant: Entrant) -> list[int]:
@@ -329,9 +178,10 @@ class _Ranking:
         table = Table(horizon, seeds, [])
         if contenders:
             by_all = set.intersection(*(evaluated[entrant] for entrant in contenders))
-            window = scoring_window(horizon, contenders, by_all, self.score)
+            table.window = window = scoring_window(horizon, contenders, by_all, self.score)
             windows = {column: _had_by_all(window, column, contenders) for column in self.columns}
-            table.lines = self._ordered([self._line(entrant, seeds, windows) for entrant in contenders])
+            table.lines = [self._line(entrant, seeds, windows) for entrant in contenders]
+            put_in_order(table, self.ranked_on)
             table.notes += [
                 f"{column.name} was added to some runs later, so for all rows it is the mean of {len(own)} of the "
                 f"{len(window)} evaluations that the other columns have."
@@ -351,46 +201,24 @@ class _Ranking:
         horizon = windows[self.columns[0]][-1]
         return Line(entrant, horizon, seeds, cells, entrant.train_seconds(seeds, horizon))
 
-    def _ordered(self, lines: list[Line]) -> list[Line]:
-        column = self.ranked_on
-        if column is None:
-            for line in lines:
-                line.reason = "diagnostics are not ranked"
-            return lines
-        sign = -1 if column.better == "higher" else 1
-        for line in lines:
-            lack = "" if line.cells[column].scores else f"no {column.name} score"
-            line.reason = lack or line.entrant.stores_too_much(line.seeds) or ""
-        ranked = sorted((x for x in lines if not x.reason), key=lambda x: sign * (x.cells[column].mean or 0))
-        for place, line in enumerate(ranked, start=1):
-            line.rank = place
-        # Which rows are neighbours depends on the scores, so every pair counts as a test.
-        pairs = itertools.combinations(ranked, 2)
-        tests = corrected({(a, b): paired_difference(a.cells[column], b.cells[column]) for a, b in pairs})
-        for above, below in (pair for pair, found in tests.items() if found.separated):
-            above.separated_from.add(below.entrant)
-        for above, below in itertools.pairwise(ranked):
-            above.separated_from_next = tests[above, below].separated
-            if above.cells[column].mean == below.cells[column].mean:
-                below.rank = above.rank
-        return ranked + [line for line in lines if line.reason]
-
     def _unranked(self, entrant: Entrant, horizon: int) -> Line:
         """A row outside the ranking, with its scores on what it does have, unless it failed."""
         seeds = self._seeds_of(entrant)
         if failed := entrant.failure(self.seeds, self.limit):
             seed, failure = failed
             reason = f"{entrant.records[seed].status} at task {failure.task}, seed {seed}: {failure.reason}"
-            return Line(entrant, entrant.reach(seeds), seeds, reason=reason)
+            return Line(entrant, entrant.reach(seeds), seeds, reason=reason, status=entrant.records[seed].status)
         evaluated = {t for t in self._evaluated(entrant, seeds) if t <= horizon or not horizon}
         line = Line(entrant, 0, seeds)
         if evaluated:
             window = scoring_window(max(evaluated), [entrant], evaluated, self.score)
             line = self._line(entrant, seeds, dict.fromkeys(self.columns, window))
         if seeds != self.seeds:
+            line.status = "fewer seeds"
             line.reason = f"lacks {listed_seeds([seed for seed in self.seeds if seed not in seeds])}"
         elif entrant.reach(seeds) < horizon:
-            line.reason = f"shorter: reached task {entrant.reach(seeds)}"
+            line.status, line.reason = "shorter", f"shorter: reached task {entrant.reach(seeds)}"
         else:
+            line.status = "not measured"
             line.reason = f"not measured at task {horizon or self.limit or entrant.reach(seeds)}"
         return line

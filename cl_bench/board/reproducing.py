@@ -4,7 +4,7 @@ import json
 import shlex
 from importlib.resources import files
 
-from cl_bench.board.ranking import Line
+from cl_bench.board.tables import Line
 from cl_bench.files import file_name
 from cl_bench.records.model import Row
 from cl_bench.suite.schema import SUITE_WORDS

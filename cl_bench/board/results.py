@@ -1,15 +1,20 @@
 """Results in Python: frames, tables and figures."""
 
 import functools
+import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rich.console import Console
+
 from cl_bench.board.formats import rows
 from cl_bench.board.formats.choosing import formatted
-from cl_bench.board.ranking import Board
+from cl_bench.board.formats.layouts import layouts
+from cl_bench.board.formats.terminal import print_layouts
+from cl_bench.board.tables import Board
 from cl_bench.board.view import View, boards_of, view_from
 from cl_bench.errors import InputError, unknown
 from cl_bench.files import write_atomically
@@ -23,7 +28,7 @@ if TYPE_CHECKING:
 
 _FLOATS = ("mean", "std", "train_seconds", "published", "published_error")
 _COUNTS = ("rank", "state_bytes", "parameters", "model_bytes", "example_bytes", "frozen_bytes")
-_CHOICES = ("learner", "benchmark", "metric", "column", "seeds", "at", "label")
+_CHOICES = ("learner", "benchmark", "metric", "column", "seeds", "at", "label", "against", "across")
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,7 +36,7 @@ class Results:
     """What `run` and `read` give. It shows as its tables.
 
     `table`, `summary` and `plot` take the commands' flags as keywords: `learner`, `benchmark`, `metric` and `column`,
-    each a name or a list; `seeds`; `at`; and `label`, a dict from names to the text to show.
+    each a name or a list; `seeds`; `at`; `against`; `across`; and `label`, a dict from names to the text to show.
     """
 
     measurements: "pd.DataFrame"
@@ -69,9 +74,17 @@ class Results:
         failures = [f"{record.label}: {record.failure.reason}" for record in runs if record.failure]
         return cls(measurements.astype({"batch": "Int64"}), leaderboard, failures, out, make)
 
-    def table(self, format: str = "table", *, summary: bool = False, diagnostics: bool = False, **choices: Any) -> str:
-        """What `clbench leaderboard` prints."""
-        return formatted(self._boards(_view(choices)), format, summary, diagnostics)
+    def table(
+        self,
+        format: str = "table",
+        *,
+        summary: bool = False,
+        diagnostics: bool = False,
+        wide: bool = False,
+        **choices: Any,
+    ) -> str:
+        """What `clbench leaderboard` writes to a file."""
+        return formatted(self._boards(_view(choices)), format, summary, diagnostics, wide)
 
     def summary(self, **choices: Any) -> "pd.DataFrame":
         """The rows of `clbench leaderboard --summary --format csv`."""
@@ -82,7 +95,7 @@ class Results:
 
     def plot(
         self,
-        kind: str = "curves",
+        kind: str | None = None,
         output: str | PathLike[str] | None = None,
         *,
         width: float | None = None,
@@ -97,7 +110,9 @@ class Results:
         return figure
 
     def __repr__(self) -> str:
-        return "\n".join([self.table(), *self.failures]).strip()
+        console = Console(file=(text := io.StringIO()), width=10_000, force_terminal=False, force_jupyter=False)
+        print_layouts(layouts(self._boards(View())), console)
+        return "\n".join([text.getvalue(), *self.failures]).strip()
 
     def _repr_html_(self) -> str:
         from cl_bench.board.formats.html import to_fragment

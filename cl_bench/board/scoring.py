@@ -2,15 +2,17 @@
 
 import bisect
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from statistics import fmean, stdev
 
 from cl_bench.board.numbers import ACCURACY, size
-from cl_bench.records.model import ADDED_LATER, Failure, Measurements, Published, Record, Row
+from cl_bench.records.model import ADDED_LATER, Failure, Measurements, Published, Record, Row, Series
 
 _HALF_A_POINT = 0.005
+_ROUNDING, _MOST_EXAMPLES = 1e-7, 100_000  # float32 cannot show a finer grid than this.
 _SAME_SIZE = 0.999  # States differ by a few bytes when their counters have more digits.
 
 
@@ -24,6 +26,7 @@ class Column:
     role: str
     better: str | None
     unit: str
+    spans_stream: bool = False
 
     @property
     def direction(self) -> str | None:
@@ -37,6 +40,7 @@ class Cell:
 
     scores: tuple[float, ...] = ()
     reason: str = ""
+    examples: int = 0  # For an accuracy, the predictions behind each seed's score.
 
     @property
     def mean(self) -> float | None:
@@ -53,12 +57,18 @@ class Entrant:
 
     name: str
     records: dict[int, Record]
-    notes: list[str] = field(default_factory=list)
+    notes: dict[str, str] = field(default_factory=dict)  # Each as a word or two, and in full.
+    look: int = 0  # Which colour and marker it has.
     sweep_name: str = ""  # What its sweep is shown as, if that has been changed.
 
     @cached_property
     def row(self) -> Row:
         return next(iter(self.records.values())).row
+
+    @property
+    def method(self) -> str:
+        """A user's learner is not the built-in one whose name it has."""
+        return self.row.learner.use + " (not the built-in one)" * self.row.learner.replaces_built_in
 
     @cached_property
     def started_seeds(self) -> list[int]:
@@ -96,7 +106,13 @@ class Entrant:
             if isinstance(score, str):
                 return Cell(reason=score)
             scores.append(score)
-        return Cell(tuple(scores))
+        if column.unit != ACCURACY or not scores:
+            return Cell(tuple(scores))
+        found = [self.records[seed].measurements[column.metric] for seed in seeds]
+        each = min(measured.examples for measured in found)
+        series = (measured.series[column.key] for measured in found)
+        latest = (value for own in series for value in own.values[: _span(own, window[-1]).stop][-len(window) :][-9:])
+        return Cell(tuple(scores), examples=(each or _least_count(latest)) * len(window))
 
     def train_seconds(self, seeds: Collection[int], horizon: int) -> float | None:
         """The mean over the seeds, up to the horizon."""
@@ -158,12 +174,30 @@ def agrees(cell: Cell, published: Published, unit: str) -> bool | None:
     return abs(fmean(cell.scores) - published.mean) <= max(2 * error, _HALF_A_POINT if unit == ACCURACY else 0)
 
 
+def _least_count(accuracies: Iterable[float]) -> int:
+    """The fewest examples that could have given all these, for a record that does not say."""
+    count = 1
+    for value in accuracies:
+        if abs(value * count - round(value * count)) > _ROUNDING * count:
+            nearest = (Fraction(value).limit_denominator(10**digits) for digits in range(2, 6))
+            count = math.lcm(
+                count, next((f.denominator for f in nearest if abs(f - value) < _ROUNDING), _MOST_EXAMPLES)
+            )
+        if count >= _MOST_EXAMPLES or abs(value) > 1:
+            return _MOST_EXAMPLES
+    return count
+
+
+def _span(series: Series, t: int) -> slice:
+    return slice(bisect.bisect_left(series.tasks, t), bisect.bisect_right(series.tasks, t))
+
+
 def _mean_over(measurements: Measurements | None, key: str, window: Sequence[int]) -> float | str:
     horizon = window[-1]
     if measurements is None:
         return "not measured"
     if series := measurements.series.get(key):
-        spans = [slice(bisect.bisect_left(series.tasks, t), bisect.bisect_right(series.tasks, t)) for t in window]
+        spans = [_span(series, t) for t in window]
         spans = [slice(spans[-1].stop)] if measurements.spans_stream else spans
         if series.values[spans[-1]]:
             return fmean(fmean(values) for span in spans if (values := series.values[span]))

@@ -1,17 +1,16 @@
 """One standing over several benchmarks. docs/leaderboard.md states these rules."""
 
-import functools
 import itertools
 import string
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from cl_bench.board.ranking import Board, Line, Table
-from cl_bench.board.scoring import Column
-from cl_bench.board.significance import corrected, paired_difference
+from cl_bench.board.scoring import Column, Entrant
+from cl_bench.board.tables import Board, Line, Table
+from cl_bench.errors import InputError
 
 _RESAMPLES = 2000
 
@@ -20,13 +19,19 @@ _RESAMPLES = 2000
 class Part:
     """A benchmark's share in a standing."""
 
-    benchmark: str
+    board: Board
     column: Column
     table: Table
+    rows: dict[str, list[Line]]  # Each method's, the best first.
 
-    @functools.cached_property
-    def lines(self) -> dict[str, Line]:
-        return {line.entrant.name: line for line in self.table.lines}
+    @property
+    def benchmark(self) -> str:
+        return self.board.benchmark
+
+    @property
+    def best(self) -> dict[str, Line]:
+        """For each method that is ranked here."""
+        return {name: lines[0] for name, lines in self.rows.items() if lines[0].rank}
 
 
 @dataclass
@@ -36,19 +41,21 @@ class Place:
     mean_rank: float | None = None
     interval: tuple[float, float] | None = None
     groups: str = ""
-    note: str = ""
+    reason: str = ""  # Why it is not ranked.
 
 
 @dataclass
 class Standing:
     parts: list[Part]
+    side: list[Part]  # The benchmarks that have too few of the methods to count.
     places: list[Place]
     scope: str = ""
+    is_by_method: bool = True  # If all rows are one method's, it is by their names.
     apart: set[tuple[str, str]] = field(default_factory=set)  # Pairs in which the first is significantly better.
+    ahead: list[str] = field(default_factory=list)  # The methods that are left out, and beat the first where both ran.
 
-    def line_of(self, place: Place) -> Line:
-        """Its line on the first benchmark that has it."""
-        return next(part.lines[place.name] for part in self.parts if place.name in part.lines)
+    def lines_of(self, place: Place) -> list[tuple[Part, Line]]:
+        return [(part, part.rows[place.name][0]) for part in self.parts if place.name in part.rows]
 
     @property
     def ranked(self) -> list[Place]:
@@ -57,48 +64,92 @@ class Standing:
 
 def standings(boards: Sequence[Board]) -> list[Standing]:
     """If some rows have only some of the seeds, a second one ranks all on the seeds that they share."""
-    scored = [(board, board.ranked_on) for board in boards if board.ranked_on]
-    first = _standing([Part(board.benchmark, column, board.tables[0]) for board, column in scored])
-    shared = [
-        Part(board.benchmark, column, next(t for t in reversed(board.tables) if t.horizon == board.tables[0].horizon))
-        for board, column in scored
-    ]
-    if all(part.table is other.table for part, other in zip(shared, first.parts, strict=True)):
+    if any(board.across for board in boards):
+        raise InputError("a standing is over benchmarks, and --across is within one. Ask for only one of them.")
+    boards = [board for board in boards if board.ranked_on]
+    tables = [board.tables[0] for board in boards]
+    first = _standing(boards, tables)
+    shared = [next(t for t in reversed(board.tables) if t.horizon == board.tables[0].horizon) for board in boards]
+    if all(table is other for table, other in zip(shared, tables, strict=True)):
         return [first]
-    second = _standing(shared, "on the seeds that every learner has")
+    second = _standing(boards, shared, "on the seeds that every learner has")
     return [first, second] if len(second.ranked) > len(first.ranked) else [first]
 
 
 def is_better_overall(wins: int, benchmarks: int) -> bool:
-    """Given the benchmarks on which one row is significantly better than another."""
+    """Given the benchmarks on which one row is better than another."""
     return 2 * wins > benchmarks
 
 
-def _standing(parts: list[Part], scope: str = "") -> Standing:
-    lines = [part.lines for part in parts]
-    names = list(dict.fromkeys(name for found in lines for name in found))
-    lacking = {
-        n: [p.benchmark for p, found in zip(parts, lines, strict=True) if not getattr(found.get(n), "rank", 0)]
-        for n in names
-    }
-    whole = [name for name in names if not lacking[name]]
-    standing = Standing(parts, _places(parts, whole) if whole else [], scope)
-    standing.apart = _told_apart(parts, standing.places)
+def _standing(boards: list[Board], tables: list[Table], scope: str = "") -> Standing:
+    largest = max((table.ranked for table in tables), key=len, default=[])
+    is_by_method = len({line.entrant.method for line in largest}) > 1
+    names = _names(boards, is_by_method)
+    every = [_part(board, table, names) for board, table in zip(boards, tables, strict=True)]
+    parts, whole = _counted(every)
+    places = _places(parts, whole) if whole else []
+    standing = Standing(parts, [part for part in every if part not in parts], places, scope, is_by_method)
+    standing.apart = _told_apart(parts, places)
     _group(standing)
-    standing.places += [
-        Place(name, note=f"not ranked on {', '.join(lacking[name])}") for name in names if lacking[name]
-    ]
-    for place in standing.places:
-        marks = (note for found in lines if place.name in found for note in found[place.name].entrant.notes)
-        place.note = "; ".join(dict.fromkeys(filter(None, [place.note, *marks])))
+    views = [(part, _part(part.board, part.board.tables[-1], names)) for part in every]
+    for name in dict.fromkeys(name for part in [*parts, *standing.side] for name in part.rows if name not in whole):
+        if any(_beats(name, place.name, views) for place in standing.places if place.rank == 1):
+            standing.ahead.append(name)
+        if own := [part.rows[name][0] for part in parts if name in part.rows]:
+            lacking = ", ".join(part.benchmark for part in parts if name not in part.best)
+            is_reference = all(line.is_reference for line in own)
+            standing.places.append(Place(name, reason="" if is_reference else f"not ranked on {lacking}"))
     return standing
+
+
+def _names(boards: list[Board], is_by_method: bool) -> dict[Entrant, str]:
+    """A method goes by the name that the tables give it, if they give it only one."""
+    entrants = [line.entrant for board in boards for line in board.tables[0].lines]
+    rows: dict[str, set[str]] = defaultdict(set)
+    for entrant in entrants:
+        rows[entrant.method].add(entrant.name)
+    names = {method: min(own) if len(own) == 1 else method for method, own in rows.items()}
+    counts = Counter(names.values())
+    names = {
+        method: name if counts[name] == 1 or name == method else f"{name} ({method})" for method, name in names.items()
+    }
+    return {entrant: names[entrant.method] if is_by_method else entrant.name for entrant in entrants}
+
+
+def _part(board: Board, table: Table, names: dict[Entrant, str]) -> Part:
+    rows = defaultdict(list)
+    for line in table.lines:
+        rows[names[line.entrant]].append(line)
+    assert board.ranked_on
+    return Part(board, board.ranked_on, table, dict(rows))
+
+
+def _counted(parts: list[Part]) -> tuple[list[Part], list[str]]:
+    """The benchmarks that count, and the methods that all of those rank.
+
+    From the largest down, one counts if it ranks half as many rows as that, and leaves two methods to compare.
+    """
+    by_size = sorted(parts, key=lambda part: -len(part.table.ranked))
+    counted, whole = by_size[:1], [name for part in by_size[:1] for name in part.best]
+    for part in by_size[1:]:
+        left = [name for name in whole if name in part.best]
+        if 2 * len(part.table.ranked) >= len(by_size[0].table.ranked) and len(left) >= min(2, len(whole)):
+            counted, whole = [*counted, part], left
+    return [part for part in parts if part in counted], whole
+
+
+def _beats(name: str, other: str, views: list[tuple[Part, Part]]) -> bool:
+    """On most of the benchmarks that rank both, if only as far as every row has run."""
+    both = (next((best for part in own if {name, other} <= (best := part.best).keys()), None) for own in views)
+    is_ahead = [(best[name].rank or 0) < (best[other].rank or 0) for best in both if best]
+    return is_better_overall(sum(is_ahead), len(is_ahead))
 
 
 def _places(parts: list[Part], names: list[str]) -> list[Place]:
     rng, observed, resampled = np.random.default_rng(0), [], []
     for part in parts:
-        lines, sign = part.lines, -1 if part.column.better == "higher" else 1
-        cells = [lines[name].cells[part.column] for name in names]
+        best, sign = part.best, -1 if part.column.better == "higher" else 1
+        cells = [best[name].cells[part.column] for name in names]
         observed.append(_ranks(sign * np.array([cell.mean for cell in cells])))
         # Every row gets the same seeds in a resample, since their scores on a seed go together.
         draws = rng.integers(len(part.table.seeds), size=(_RESAMPLES, len(part.table.seeds)))
@@ -120,23 +171,15 @@ def _ranks(values: np.ndarray) -> np.ndarray:
 
 
 def _told_apart(parts: list[Part], places: list[Place]) -> set[tuple[str, str]]:
-    family = {}
-    for part in parts:
-        cells = {name: line.cells.get(part.column) for name, line in part.lines.items()}
-        for above, below in itertools.combinations(places, 2):
-            first, second = cells[above.name], cells[below.name]
-            assert first and second
-            family[above.name, below.name, part] = paired_difference(first, second)
-    wins = Counter(
-        (above, below)
-        for (above, below, part), found in corrected(family).items()
-        if found.separated and (found.mean > 0) == (part.column.better == "higher")
-    )
-    ranks = {place.name: place.rank for place in places}
+    """By the tables' own tests, so that the two never disagree."""
+    best = [part.best for part in parts]
     return {
-        pair
-        for pair, count in wins.items()
-        if is_better_overall(count, len(parts)) and ranks[pair[0]] != ranks[pair[1]]
+        (above.name, below.name)
+        for above, below in itertools.combinations(places, 2)
+        if above.rank != below.rank
+        and is_better_overall(
+            sum(own[below.name].entrant in own[above.name].separated_from for own in best), len(parts)
+        )
     }
 
 

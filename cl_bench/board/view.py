@@ -1,19 +1,25 @@
 """What to show of some records, and under which names."""
 
 import dataclasses
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cl_bench.board.ranking import ALL_AS_FLOATS, OPTIONAL_COLUMNS, Board, benchmarks, rank
+from cl_bench.board.across import has_parameter
+from cl_bench.board.entrants import benchmarks
+from cl_bench.board.ranking import mark_against, rank
+from cl_bench.board.tables import ALL_AS_FLOATS, OPTIONAL_COLUMNS, Board
 from cl_bench.errors import InputError, unknown
 from cl_bench.records.merge import Collection, row_run
 from cl_bench.records.model import Record, series_name
 from cl_bench.suite.options import names_of, parse_seeds
 
 _REPEATABLE = ("learner", "benchmark", "metric", "column")
+_LATEX = "latex:"
+_MATHS = re.compile(r"\$(?!\s)[^$]+(?<![\s\\])\$(?!\d)")  # Pandoc's rule, under which "$5 or $6" is text.
 
 
 @dataclass(frozen=True)
@@ -27,12 +33,15 @@ class View:
     labels: Mapping[str, str] = field(default_factory=dict)
     columns: Sequence[str] = ()
     at: int | None = None
+    against: str = ""
+    across: str = ""
 
 
 def view_from(arguments: Mapping[str, Any], labels: Mapping[str, str]) -> View:
     """From the arguments of a command or of a method of `Results`, each under its flag's name."""
     given = {name: value for name, value in arguments.items() if value is not None}
     names: dict[str, Any] = {f"{flag}s": names_of(given.get(flag, ())) for flag in _REPEATABLE}
+    names |= {flag: _composed(given.get(flag, "")) for flag in ("against", "across")}
     return View(**names, seeds=parse_seeds(given.get("seeds")), labels=labels, at=given.get("at"))
 
 
@@ -61,11 +70,24 @@ def boards_of(
     _require("--label", "row, benchmark or metric", labels, _labelled_names(collection))
     narrowed, metrics = _narrowed(collection, view), list(map(_composed, view.metrics))
     _require("--metric", "metric", metrics, (name for record in narrowed.records for name in _series_of(record)))
-    boards = rank(narrowed, view.at or limits, view.seeds or seeds, metrics=metrics)
+    named = {*map(_composed, view.learners), view.against}
+    boards = rank(narrowed, view.at or limits, view.seeds or seeds, metrics=metrics, named=named, whole=collection)
+    if view.across:
+        known = (key for record in narrowed.records for key in record.row.learner.settings)
+        if not (boards := [board for board in boards if has_parameter(board, view.across)]):
+            raise InputError(f"--across: {unknown('parameter', view.across, dict.fromkeys(known))}")
     for board in boards:
-        board.shown = set(view.columns or OPTIONAL_COLUMNS)
-        for table in () if "stored" in board.shown else board.tables:
-            table.notes = [note for note in table.notes if note != ALL_AS_FLOATS]
+        board.asked, board.across = view.columns, view.across
+        board.against = next((entrant for entrant in board.entrants if entrant.name == view.against), None)
+        for table in board.tables:
+            table.notes = [note for note in table.notes if note != ALL_AS_FLOATS or "stored" in board.shown]
+            baseline = next((line for line in table.lines if line.entrant is board.against), None)
+            if baseline and table.includes(baseline):
+                mark_against(table, board.columns, baseline)
+            elif view.against:
+                table.notes.append(
+                    f"Nothing is tested against {view.against}, which has no score on these tasks and seeds."
+                )
         _relabel(board, labels)
     _refuse_repeats(board.benchmark for board in boards)
     return boards
@@ -80,7 +102,9 @@ def _narrowed(collection: Collection, view: View) -> Collection:
     entrants = [each for title, entrants in found if not wanted or titles[title] & wanted for each in entrants]
     names = {e: [e.name, e.row.name, *([e.row.sweep.of] if e.row.sweep else [])] for e in entrants}
     wanted = _require("--learner", "row", view.learners, (name for own in names.values() for name in own))
-    records = [r for e in entrants if not wanted or wanted.intersection(names[e]) for r in e.records.values()]
+    _require("--against", "row", filter(None, [view.against]), (entrant.name for entrant in entrants))
+    shown = (e for e in entrants if not wanted or wanted.intersection(names[e]) or e.name == view.against)
+    records = [record for entrant in shown for record in entrant.records.values()]
     if view.seeds:
         _require("--seeds", "seed", map(str, view.seeds), (str(record.seed) for record in records))
     kept = {row_run(record) for record in records if not view.seeds or record.seed in view.seeds}
@@ -88,6 +112,9 @@ def _narrowed(collection: Collection, view: View) -> Collection:
 
 
 def _relabel(board: Board, labels: Mapping[str, str]) -> None:
+    for text in labels.values():
+        board.typeset.update([text.removeprefix(_LATEX).strip()] * text.startswith(_LATEX), _MATHS.findall(text))
+    labels = {name: text.removeprefix(_LATEX).strip() for name, text in labels.items()}
     board.benchmark = labels.get(board.benchmark) or board.benchmark
     board.headings = {column: labels.get(column.name) or column.name for column in board.columns}
     for entrant in board.entrants:

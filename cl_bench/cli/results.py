@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from cl_bench.cli.running import Diagnostics, WithPublished
+from cl_bench.cli.running import Diagnostics, Wide, WithPublished
 from cl_bench.errors import InputError
 from cl_bench.files import files_under, write_atomically
 from cl_bench.messages import Messages, make_console, silence
 
 if TYPE_CHECKING:
-    from cl_bench.board.ranking import Board
+    from cl_bench.board.tables import Board
 
 Folders = Annotated[list[Path], Argument(metavar="DIR...", help="Results folders. Shards within them are found.")]
 
@@ -27,20 +27,25 @@ class Format(enum.StrEnum):
     html = enum.auto()
 
 
-Learners = Annotated[list[str] | None, Option(metavar="NAME", help="Show only this row, or this sweep. Repeatable.")]
+Learners = Annotated[list[str] | None, Option(metavar="NAME", help="Show only this row, with its sweep. Repeatable.")]
 Benchmarks = Annotated[list[str] | None, Option(metavar="NAME", help="Show only this benchmark. Repeatable.")]
 Metrics = Annotated[
     list[str] | None, Option(metavar="NAME", help="Show only this metric. Repeatable; the first score is ranked on.")
 ]
 Seeds = Annotated[str | None, Option(metavar="20,30", help="Use only these seeds, or a range such as 1-10.")]
 Labels = Annotated[
-    list[str] | None, Option(metavar="NAME=TEXT", help="Show a row, benchmark or metric as this text. Repeatable.")
+    list[str] | None,
+    Option(
+        metavar="NAME=TEXT", help="Rename a row, benchmark or metric, with any $maths$, or as latex:TEXT. Repeatable."
+    ),
 ]
 Columns = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="Of published, time, stored and settings, show only this one, or none. Repeatable."),
 ]
 At = Annotated[int | None, Option(metavar="TASK", min=1, help="Rank at this horizon.")]
+Against = Annotated[str | None, Option(metavar="ROW", help="Mark each score by its test against this row.")]
+Across = Annotated[str | None, Option(metavar="PARAMETER", help="Rank the rows at each value of this parameter.")]
 
 
 def leaderboard(
@@ -57,14 +62,17 @@ def leaderboard(
     seeds: Seeds = None,
     label: Labels = None,
     diagnostics: Diagnostics = False,
+    wide: Wide = False,
     at: At = None,
+    against: Against = None,
+    across: Across = None,
     with_published: WithPublished = False,
     save: Annotated[
         Path | None, Option(metavar="DIR", help="Also write the Markdown, CSV, HTML and figures here.")
     ] = None,
 ) -> None:
     """Merge records and rank their learners."""
-    from cl_bench.board.formats import choosing, terminal
+    from cl_bench.board.formats import choosing, layouts, terminal
 
     if output and output.is_dir():
         raise InputError(f"--output takes a file, and {output} is a folder. --save takes a folder.")
@@ -74,9 +82,9 @@ def leaderboard(
 
         save_boards(boards, save)
     if format is Format.table and not output:
-        terminal.print_layouts(choosing.tables(boards, summary, diagnostics), make_console())
+        terminal.print_layouts(layouts.layouts(boards, summary), make_console(), diagnostics, wide)
     else:
-        _write(choosing.formatted(boards, format, summary, diagnostics), output)
+        _write(choosing.formatted(boards, format, summary, diagnostics, wide), output)
 
 
 def export(
@@ -98,7 +106,10 @@ def export(
 def plot(
     folders: Folders,
     output: Annotated[Path, Option(metavar="FILE", help="The figure's file, ending in .pdf, .svg or .png.")],
-    kind: Annotated[str, Option(metavar="NAME", help="curves, matrix, sweep, cost or ranks.")] = "curves",
+    kind: Annotated[
+        str | None,
+        Option(metavar="NAME", help="curves, matrix, sweep, cost or ranks. Default: curves, or sweep with --across."),
+    ] = None,
     width: Annotated[
         float | None, Option(metavar="INCHES", help="The figure's width. Default: 3.25, one of two columns.")
     ] = None,
@@ -109,6 +120,8 @@ def plot(
     seeds: Seeds = None,
     label: Labels = None,
     at: At = None,
+    against: Against = None,
+    across: Across = None,
     with_published: WithPublished = False,
 ) -> None:
     """Draw a figure for a paper."""

@@ -23,6 +23,7 @@ Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Da
 Shard = Annotated[str | None, Option(metavar="I/N", help="Run part I of N, in a subfolder of --out.")]
 Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Fail a run that makes no progress for so long.")]
 Diagnostics = Annotated[bool, Option("--diagnostics", help="Show the diagnostics and the metrics' extra values too.")]
+Wide = Annotated[bool, Option("--wide", help="Show every column, and not only those that fit.")]
 
 
 def run(
@@ -62,6 +63,7 @@ def run(
         list[str] | None, Option(metavar="NAME", help="Log to tensorboard or wandb as the runs go. Repeatable.")
     ] = None,
     diagnostics: Diagnostics = False,
+    wide: Wide = False,
     compile: Annotated[bool, Option("--compile", help="Compile the steps of plain torch learners.")] = False,
     threads: Annotated[int, Option(metavar="N", help="Threads for each run. They may change its last bits.")] = 1,
     workers: Annotated[
@@ -69,9 +71,10 @@ def run(
     ] = None,
 ) -> None:
     """Run or resume a suite, then print and save its leaderboard."""
-    from cl_bench.board.formats.terminal import print_boards
+    from cl_bench.board.formats.layouts import layouts
+    from cl_bench.board.formats.terminal import print_layouts
     from cl_bench.board.numbers import counted
-    from cl_bench.launch.command import run_suite
+    from cl_bench.launch.command import run_suite, selected
     from cl_bench.launch.estimates import print_forecast
     from cl_bench.launch.executors.choosing import worker_started_early
     from cl_bench.suite.options import options_from
@@ -83,7 +86,7 @@ def run(
     if dry_run:
         print_forecast(outcome.work, options, make_console())
         return
-    print_boards(outcome.boards, make_console(), diagnostics)
+    print_layouts(layouts(selected(outcome.boards, outcome.plan)), make_console(), diagnostics, wide)
     messages.say(f"The records, leaderboard and figures are in {outcome.plan.out}.")
     if outcome.failed:
         messages.say(f"{counted(len(outcome.failed), 'run')} failed. The record has the traceback; --debug raises it.")

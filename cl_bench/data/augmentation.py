@@ -19,7 +19,7 @@ class Augmentation:
 
     def __init__(
         self,
-        entries: Sequence[Mapping[str, Any]],
+        entries: Sequence[str | Mapping[str, Any]],
         problem: Problem,
         seed: int,
         original_shape: Sequence[int] | None = None,

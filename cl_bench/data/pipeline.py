@@ -16,7 +16,7 @@ _twister = np.random.RandomState()  # Seeding one is much quicker than making on
 
 
 class Pipeline:
-    def __init__(self, entries: Sequence[Mapping[str, Any]], shape: tuple[int, ...]) -> None:
+    def __init__(self, entries: Sequence[str | Mapping[str, Any]], shape: tuple[int, ...]) -> None:
         try:
             transforms = make_transforms(entries).transforms
         except InputError as error:

@@ -1,7 +1,7 @@
 """All that a learner is told about its stream."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Literal
 
 import torch
@@ -62,7 +62,8 @@ class Problem:
 
     def with_outputs(self, outputs: int) -> "Problem":
         """The same inputs under no protocol, for a network that gives something other than the prediction."""
-        return Problem(**{each.name: getattr(self, each.name) for each in fields(Problem)} | {"outputs": outputs})
+        own = {each.name: getattr(self, each.name) for each in fields(Problem)}
+        return replace(Problem(**own), outputs=outputs)
 
     def within_task(self, prediction: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         """The scores, in which under `task_labels` the classes outside each example's task are ruled out."""

@@ -5,9 +5,11 @@ import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from cl_bench.board.formats.layouts import layouts
 from cl_bench.board.formats.saving import save_boards
-from cl_bench.board.formats.terminal import print_boards
-from cl_bench.board.ranking import Board, rank
+from cl_bench.board.formats.terminal import print_layouts
+from cl_bench.board.ranking import rank
+from cl_bench.board.tables import Board
 from cl_bench.launch.display import Display
 from cl_bench.launch.executors.choosing import open_executor
 from cl_bench.launch.executors.interface import Executor
@@ -47,7 +49,7 @@ def run_suite(suite: Given, options: Options, messages: Messages) -> Outcome:
         boards = rank(_collection(plan, options, work, messages), plan.limits_up_to(horizon), plan.seeds)
         save_boards(boards, plan.out)
         messages.say(f"Leaderboard so far, also in {plan.out}:")
-        print_boards(boards, messages.console)
+        print_layouts(layouts(selected(boards, plan)), messages.console)
 
     with execute(plan, options, messages, show_round) as work:
         collection = _collection(plan, options, work, messages)
@@ -55,6 +57,12 @@ def run_suite(suite: Given, options: Options, messages: Messages) -> Outcome:
         if not options.dry_run:
             save_boards(boards, plan.out)
     return Outcome(plan, work, collection, boards)
+
+
+def selected(boards: list[Board], plan: Plan) -> list[Board]:
+    """Those on which the command has a row to run. The folder's files have the others too."""
+    names = {planned.row.benchmark for planned in plan.rows if planned.selected}
+    return [board for board in boards if board.entrants[0].row.benchmark in names]
 
 
 @contextlib.contextmanager
@@ -91,7 +99,11 @@ def execute(
 
 def _collection(plan: Plan, options: Options, work: Work, messages: Messages) -> Collection:
     collection = Collection(fold_restarts(work.records))
-    return with_published(collection, [plan.name], messages.say) if options.with_published else collection
+    if options.with_published:
+        own = {record.row.benchmark for record in collection.records}
+        collection = with_published(collection, [plan.name], messages.say)
+        collection.records = [r for r in collection.records if r.row.benchmark in own or not options.benchmarks]
+    return collection
 
 
 def _opening(work: Work, plan: Plan) -> str:

@@ -20,6 +20,7 @@ class Choice:
     swept: dict[str, Any] = field(default_factory=dict)  # Its values in a sweep of the row `sweep_of`.
     sweep_of: str = ""
     is_swept_by_flag: bool = False
+    has_sweep: bool = False
 
     @property
     def own_names(self) -> tuple[str, str]:

@@ -145,7 +145,12 @@ def plan_from(source: Source, options: Options) -> Plan:
         resolver.check_defaults(benchmark, place)
         for choice in (choice for choice in choices if choice.position[0] == index):
             entry_place = (*place, "learners", choice.position[1])
-            learner = resolver.resolve("learner", choice.entry, entry_place, choice)
+            try:
+                learner = resolver.resolve("learner", choice.entry, entry_place, choice)
+            except InputError:
+                if choice.has_sweep:  # It may have no value of its own. Its sweep's rows raise any other fault.
+                    continue
+                raise
             boundaries = choice.entry.boundaries
             if boundaries and not can_tell:
                 raise document.error(entry_place, f"{stream.use} has no boundaries. Take out boundaries: true.")

@@ -209,7 +209,7 @@ class Benchmark(_Section):
     learners: list[LearnerEntry] = []
     """The rows. Each has `use` and its learner's parameters."""
     sweep: dict[Name, Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], Field(min_length=1)]] = {}
-    """A row for each value, or combination of values, as in `{replay: {buffer: [50, 200]}}`."""
+    """Further values to run a row with, as in `{replay: {buffer: [50, 200]}}`. They get a table of their own."""
     keep_state: Evaluate | None = None
     """The tasks whose saved states are kept, written as `evaluate` is. By default the last alone."""
     compile: list[Name] = []

@@ -33,8 +33,8 @@ def choose_rows(suite: Suite, options: Options, catalog: Catalog) -> list[Choice
     ]
     for choice in list(choices):
         if values := suite.benchmarks[choice.position[0]].sweep.get(choice.entry.name):
-            place = choices.index(choice)
-            choices[place : place + 1] = swept_rows(choice, values)
+            place, choice.has_sweep = choices.index(choice) + 1, True
+            choices[place:place] = swept_rows(choice, values)
     for name in learners:
         rows = [choice for choice in choices if choice.benchmark in benchmarks and name in choice.names]
         if not rows:
@@ -65,7 +65,7 @@ def choose_rows(suite: Suite, options: Options, catalog: Catalog) -> list[Choice
 
 
 def _swept_by_flags(texts: list[str], choices: list[Choice]) -> list[Choice]:
-    """They run in place of their row, which stays on the leaderboard if it has run."""
+    """They run beside their row."""
     sweeps: dict[Choice, dict[str, list[Any]]] = defaultdict(dict)
     for text in texts:
         rows, parameter, values = read_flag(text, [choice for choice in choices if choice.selected])
@@ -73,7 +73,7 @@ def _swept_by_flags(texts: list[str], choices: list[Choice]) -> list[Choice]:
             sweeps[choice][parameter] = values
     added = [row for choice, values in sweeps.items() for row in swept_rows(choice, values, by_flag=True)]
     for choice in sweeps:
-        choice.selected = False
+        choice.has_sweep = True
     return added
 
 

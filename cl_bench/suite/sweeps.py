@@ -26,7 +26,8 @@ def swept_rows(choice: Choice, values: Values, by_flag: bool = False) -> list[Ch
         name = " ".join([choice.entry.name, *(f"{key}={_in_words(value)}" for key, value in swept.items())])
         entry = choice.entry.with_parameters(swept).model_copy(update={"name": name, "grid": {}})
         changes: dict[str, Any] = {"entry": entry, "swept": swept, "overrides": dict(choice.overrides)}
-        rows[name] = dataclasses.replace(choice, **changes, sweep_of=choice.entry.name, is_swept_by_flag=by_flag)
+        changes |= {"sweep_of": choice.entry.name, "is_swept_by_flag": by_flag}
+        rows[name] = dataclasses.replace(choice, **changes, has_sweep=False)
     return list(rows.values())
 
 
@@ -36,10 +37,10 @@ def read_flag(text: str, choices: list[Choice]) -> tuple[list[Choice], str, list
     if not parts or not parts[2]:
         raise InputError(f"--sweep takes ROW.PARAMETER=A,B,C, as in replay.buffer=50,200,500, not {text!r}")
     name, parameter, values = parts
+    if any(choice.sweep_of and name in choice.names for choice in choices):
+        raise InputError(f"--sweep {text}: the suite sweeps {name} already. Change its sweep there.")
     if rows := [choice for choice in choices if name in choice.own_names]:
         return rows, parameter, parse_document(f"[{values}]", f"--sweep {text}").data
-    if any(name in choice.names for choice in choices):
-        raise InputError(f"--sweep {text}: the suite sweeps {name} already. Change its sweep there.")
     known = {choice.own_names["/" in name]: None for choice in choices}
     raise InputError(f"--sweep {text}: {unknown('selected row', name, known)}")
 

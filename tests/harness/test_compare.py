@@ -40,9 +40,11 @@ def test_verdicts(a, b, better, verdict):
 
 
 def test_only_a_scores_own_value_is_called_better():
-    records = [with_metric(r, "size", {"": 2}, role="diagnostic") for r in runs("a", 1, 1)]
+    records = [with_metric(r, "size", {"": 2 + r.seed / 1000}, role="diagnostic") for r in runs("a", 1, 1)]
     records += [with_metric(r, "size", {"": 5}, role="diagnostic") for r in runs("b", 1, 1)]
-    records = [with_metric(r, "gap", {"": ord(r.row.name), "steps": ord(r.row.name)}) for r in records]
+    records = [
+        with_metric(r, "gap", dict.fromkeys(["", "steps"], ord(r.row.name) * (1 + r.seed / 1e4))) for r in records
+    ]
     records = [with_metric(r, "lent", {"": 1} if r.row.name == "a" else "takes no support") for r in records]
     assert [(c.column.name, c.better, c.verdict) for c in compared(records).contrasts[1:]] == [
         ("size", None, "b is higher (a diagnostic)"),

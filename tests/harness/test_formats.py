@@ -11,7 +11,7 @@ import pytest
 import cl_bench
 from cl_bench.board.formats.html import _with_code
 from cl_bench.board.formats.latex import layouts_to_latex
-from cl_bench.board.formats.layout import layouts
+from cl_bench.board.formats.layouts import layouts
 from cl_bench.board.reproducing import command
 from cl_bench.records.model import Failure
 from made_records import board_of, component, invoke, record, runs, with_metric, write
@@ -26,34 +26,52 @@ def test_latex_puts_each_scores_best_in_bold_among_rows_that_can_be_compared():
     rows = {"a": (0.9, 2, 20), "b": (0.8, -1, 20), "tied": (0.7, -1, 20), "short": (1.0, -9, 10)}
     made = [with_metric(record(n, 1, x, tasks=t), "loss", {"": y}) for n, (x, y, t) in rows.items()]
     made = [with_metric(found, "d", {"": index}, role="diagnostic") for index, found in enumerate(made)]
-    text = layouts_to_latex(layouts([board_of(made)]))
-    assert [row[1:5] for row in latex_rows(text)[1:5]] == [
-        ["a", r"\textbf{90.0\%}", "2.00", "0"],
-        ["b", r"80.0\%", r"\textbf{$-$1.00}", "1.00"],
-        ["tied", r"70.0\%", r"\textbf{$-$1.00}", "2.00"],
-        ["short", r"100.0\%", "$-$9.00", "3.00"],
+    text = layouts_to_latex(layouts([board_of(made)]), diagnostics=True)
+    assert [[*row[1:3], *row[4:6]] for row in latex_rows(text)[:5]] == [
+        ["learner", r"score $\uparrow$", r"loss $\downarrow$", "d"],
+        ["{a}", r"\textbf{90.0\%}", "2.00", "0"],
+        ["{b}", r"80.0\%", r"\textbf{$-$1.00}", "1.00"],
+        ["{tied}", r"70.0\%", r"\textbf{$-$1.00}", "2.00"],
+        [r"{short}\textsuperscript{a}", r"100.0\% (task 10)", "$-$9.00 (task 10)", "3.00 (task 10)"],
     ]
-    assert "{short: shorter: reached task 10.}" in text
-    assert text.count(r"\toprule") == text.count(r"\midrule") == text.count(r"\bottomrule") == 2
+    assert r"{\textsuperscript{a}Reached task 10.}" in text
+    assert len(set(re.findall(r"\\label\{tab:(.*)\}", text))) == text.count(r"\toprule") == 2
 
 
 def test_latex_keeps_names_as_text():
     name = r"\input{x} 5% a_b & $c$ #1 <^|> --"
     text = layouts_to_latex(layouts([board_of(runs(name, 0.5, 0.7, row={"benchmark": "100%}"}))]))
     assert latex_rows(text)[1][1:3] == [
-        r"\textbackslash{}input\{x\} 5\% a\_b \& \$c\$ \#1 \textless{}\textasciicircum{}\textbar{}\textgreater{} -{}-",
+        r"{\textbackslash{}input\{x\} 5\% a\_b \& \$c\$ \#1 "
+        r"\textless{}\textasciicircum{}\textbar{}\textgreater{} -{}-}",
         r"\textbf{60.0\% $\pm$ 14.1}",
     ]
-    assert r"\caption{100\%\}. At task 20" in text
+    assert r"\caption{100\%\}. Scores over tasks 19 to 20, as the mean $\pm$ standard deviation over seeds" in text
 
 
-def test_latex_continues_a_wide_table_and_loses_no_column():
+def test_a_wide_table_is_one_float_and_loses_no_column():
     found = record("a", 1, 1)
     for index in range(8):
         found = with_metric(found, f"a-long-metric-{index}", {"": index})
     text = layouts_to_latex(layouts([board_of([found])]))
-    assert "b, continued." in text
+    assert text.count(r"\begin{table}") == 1
     assert re.findall(r"a-long-metric-(\d)", text) == list("01234567")
+
+
+def test_only_what_a_label_marks_is_typeset(tmp_path):
+    write(tmp_path, [record(name, 1, 0.5) for name in ("a", "b", "c", "$x_1$")])
+    labels = {"a": r"ER_1 with $\alpha = 0.5$", "b": r"latex:\textsc{Ours}", "c": "$5 or $6"}
+    results = cl_bench.read(tmp_path)
+    assert {row[1] for row in latex_rows(results.table("latex", label=labels))[1:]} == {
+        r"{ER\_1 with $\alpha = 0.5$}",
+        r"{\textsc{Ours}}",
+        r"{\$5 or \$6}",
+        r"{\$x\_1\$}",
+    }
+    legend = {text.get_text().strip() for text in results.plot(label=labels).subfigs[0].legends[0].texts}
+    assert legend == {labels["a"], r"\textsc{Ours}", r"\$5 or \$6", r"\$x_1\$"}
+    with pytest.raises(cl_bench.InputError, match=r"cannot typeset \$.alpa\$"):
+        results.plot(label={"a": r"$\alpa$"})
 
 
 def test_json_gives_everything_and_is_strict(tmp_path):

@@ -8,24 +8,22 @@ import re
 import shutil
 
 import pytest
-from rich.console import Console
 from scipy import stats
 
 import cl_bench
-from cl_bench.board.formats.curves import curve, styled_groups
+from cl_bench.board.formats.curves import curve
 from cl_bench.board.formats.html import to_html
-from cl_bench.board.formats.layout import lay_out
 from cl_bench.board.formats.markdown import to_markdown
 from cl_bench.board.formats.rows import leaderboard, to_csv
 from cl_bench.board.formats.saving import save_boards
-from cl_bench.board.formats.summary import table_verdict
-from cl_bench.board.formats.terminal import print_boards
+from cl_bench.board.formats.styles import style_at
+from cl_bench.board.formats.verdicts import table_verdict
 from cl_bench.board.numbers import size
 from cl_bench.board.ranking import rank
 from cl_bench.records import merge
 from cl_bench.records.model import Failure, Schedule
 from cl_bench.records.text import read_record
-from made_records import board_of, invoke, record, runs, write
+from made_records import board_of, invoke, on_a_terminal, record, runs, shown, with_metric, write
 from support import clbench
 
 
@@ -78,7 +76,10 @@ def test_rows_that_cannot_be_compared_are_listed_below_with_their_reasons():
         ("one seed", None, "lacks seed 2"),
         ("short", None, "shorter: reached task 10"),
     ]
-    assert (table_verdict(first), "its rank says nothing" in first.notes[-1]) == ("Only whole is ranked here.", True)
+    assert (table_verdict(board, first), "its rank says nothing" in first.notes[-1]) == (
+        "Only whole is ranked here.",
+        True,
+    )
     assert (second.horizon, second.seeds) == (10, [1])
     assert standings(second) == [("short", 1, ""), ("one seed", 2, ""), ("whole", 3, "")]
     assert (cell(board, 2, table=1).mean, second.lines[2].train_seconds) == (0.1, 10)
@@ -143,12 +144,10 @@ def test_each_record_is_read_once_and_published_ones_alone_are_not_called_local(
     assert not merge.gather([clone], True, pytest.fail).superseding
 
 
-def test_no_two_rows_of_a_long_table_differ_by_colour_alone():
-    groups = styled_groups(board_of([record(f"row {index}", 1, index / 100) for index in range(25)]))
-    assert [len(group) for group in groups] == [7, 6, 6, 6]
-    assert [entrant.name for entrant in groups[0]] == [f"row {index}" for index in range(24, 17, -1)]
-    assert all(len({style.marker for style in group.values()}) == len(group) for group in groups)
-    assert len({(style.marker, style.dash) for group in groups for style in group.values()}) == 25
+def test_no_two_rows_share_a_colour_or_differ_by_colour_alone():
+    styles = list(map(style_at, range(200)))
+    assert len({style.colour for style in styles}) == 200
+    assert len({(style.marker, style.dash) for style in styles[:32]}) == 32
 
 
 def test_saving_deletes_only_its_own_stale_figures(tmp_path):
@@ -164,8 +163,8 @@ def test_a_row_shows_how_its_settings_were_chosen_and_what_it_stores():
     records = [found.replace(row=found.row.replace(chosen="tuned on 12")) for found in tuned]
     records += runs("old", 0.8, 0.8) + runs("unsaved", 0.7, 0.7, state_bytes=50, cannot_resume="it holds a socket")
     board = board_of(records)
-    shown = [row[-2:] for row in lay_out(board, board.tables[0]).rows]
-    assert shown == [["1.23 MB", "tuned on 12"], ["unknown", "unknown"], ["unknown", "unknown"]]
+    assert shown(board)["stored"] == ["1.23 MB", "unknown", "unknown"]
+    assert shown(board)["settings"] == ["tuned on 12", "unknown", "unknown"]
     lines = to_csv(*leaderboard([board])).splitlines()
     assert [line.split(",")[14:16] for line in lines[:3]] == [
         ["chosen", "state_bytes"],
@@ -219,9 +218,7 @@ def test_names_stay_text(tmp_path):
     assert {path.parent for path in tmp_path.rglob("*.json")} == {out / "records"}
     assert (out / "figures" / "b.score.png").read_bytes().startswith(b"\x89PNG")
 
-    console = Console(file=io.StringIO(), width=200, force_terminal=True, color_system=None)
-    print_boards([board], console)
-    assert all(name in console.file.getvalue() for name in NAMES)
+    assert all(name in on_a_terminal(board, 200) for name in NAMES)
     markdown = to_markdown([board])
     assert "| a\\|b \\*c\\* &lt;i&gt; | 80.0% |" in markdown
     assert "| \\[red\\]x\\[/red\\] :smile: |" in markdown
@@ -234,12 +231,16 @@ def test_names_stay_text(tmp_path):
     assert "学习" in clbench("export", out, env={"PYTHONIOENCODING": "ascii"}).stdout
 
 
-def test_a_narrow_terminal_splits_the_table_and_cuts_nothing():
-    console = Console(file=io.StringIO(), width=40, force_terminal=True, color_system=None)
-    print_boards([board_of(runs("a-long-learner", 0.5, 0.7))], console)
-    lines = console.file.getvalue().splitlines()
-    assert sum("a-long-learner" in line for line in lines) == 4
-    assert any("60.0% ± 14.1" in line for line in lines)
+@pytest.mark.parametrize("width", [50, 80, 120])
+def test_a_terminal_has_one_table_that_fits_and_a_flag_for_the_rest(width):
+    made = runs("a-long-learner", 0.5, 0.7, state_bytes=1234, row={"boundaries": True})
+    for index in range(6):
+        made = [with_metric(found, f"another-score-{index}", {"": index}) for found in made]
+    fitted, wide = (on_a_terminal(board_of(made), width, wide=wide) for wide in (False, True))
+    assert max(map(len, (fitted + wide).splitlines())) <= width
+    (line,) = (line for line in fitted.splitlines() if line.startswith("1 "))
+    assert line.split()[1:6] == ["a-long-learner", "60.0%", "±", "14.1", "boundaries"]
+    assert ("--wide also shows" in fitted, "--wide" in wide, "(torch)" in wide) == (True, False, True)
 
 
 def test_the_csv_formats(tmp_path):

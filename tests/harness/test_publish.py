@@ -31,33 +31,35 @@ def test_the_committed_leaderboard_is_that_of_its_records():
     figures = {
         LEADERBOARD / folder / path
         for folder, boards in suites.items()
-        for paths in figure_paths(boards).values()
+        for paths in figure_paths(boards, every_metric=False).values()
         for path in paths.values()
     }
     assert set(LEADERBOARD.glob("*/figures/*")) == figures
     committed = [r for boards in suites.values() for b in boards for e in b.entrants for r in e.records.values()]
     assert [found.label for found in committed if found != for_publication(found, with_names=True)] == []
     assert sum(path.stat().st_size for path in files_under(LEADERBOARD)) < 40e6
+    assert len((LEADERBOARD / site.FRONT_PAGE).read_text("utf-8").split()) < 2500
 
 
 def test_the_front_page_does_not_count_shorter_rows_as_beaten(tmp_path):
     write(tmp_path / "results", runs("long", 0.2, tasks=20) + runs("short", 0.9, tasks=10))
     invoke("publish", tmp_path / "results", "--to", tmp_path / "site")
-    assert "| b | 1 of 2 | 20 | 1 | score | long |" in (tmp_path / "site" / "README.md").read_text("utf-8")
+    line = "| b | 1 of 2 | 1 | score over tasks 19 to 20. | long, 20.0%: the only row ranked |"
+    assert line in (tmp_path / "site" / "README.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
     ("scores", "first"),
     [
-        ((0.9,), "ahead (on one seed, so it may be chance)"),
-        ((0.9, 0.4, 0.6), "ahead (not separated from the next)"),
-        ((0.9, 0.91, 0.92), "ahead"),
+        ((0.9,), "90.0%: on one seed, so it may be chance"),
+        ((0.9, 0.4, 0.6), "63.3% ± 25.2: tied with behind"),
+        ((0.9, 0.91, 0.92), "91.0% ± 1.0: a clear lead"),
     ],
 )
 def test_the_front_page_says_when_the_seeds_do_not_bear_out_its_leader(tmp_path, scores, first):
     write(tmp_path / "results", runs("ahead", *scores) + runs("behind", *[0.5] * len(scores)))
     invoke("publish", tmp_path / "results", "--to", tmp_path / "site")
-    assert f"| {len(scores)} | score | {first} |" in (tmp_path / "site" / "README.md").read_text("utf-8")
+    assert f"| ahead, {first} |" in (tmp_path / "site" / "README.md").read_text("utf-8")
 
 
 def test_rows_that_run_ahead_take_no_ranking_from_the_others(tmp_path):
@@ -70,8 +72,8 @@ def test_rows_that_run_ahead_take_no_ranking_from_the_others(tmp_path):
         (20, ["middling", "long"]),
         (10, ["short", "middling", "long"]),
     ]
-    assert "#### b, those that reached task 20" in (tmp_path / "site" / "README.md").read_text("utf-8")
-    assert "<h2>Those that reached task 20</h2>" in (tmp_path / "site" / "index.html").read_text("utf-8")
+    assert "### b, those that reached task 20" in (tmp_path / "site" / "suite" / "leaderboard.md").read_text("utf-8")
+    assert "<h2>b, those that reached task 20</h2>" in (tmp_path / "site" / "index.html").read_text("utf-8")
 
 
 def test_suites_stay_apart_and_publishing_again_changes_no_byte(tmp_path):
@@ -85,8 +87,8 @@ def test_suites_stay_apart_and_publishing_again_changes_no_byte(tmp_path):
         *(f"{f}/{name}" for f in ("one", two) for name in ("leaderboard.md", "leaderboard.csv", "figures/b.score.png")),
     }
     front = first["README.md"].decode()
-    assert front.index("## Two words") < front.index("| 75.0% |") < front.index("## one") < front.index("| 25.0% |")
-    assert "(one/figures/b.score.png)" in front
+    assert front.index("## Two words") < front.index("a, 75.0%") < front.index("## one") < front.index("a, 25.0%")
+    assert "(one/leaderboard.md)" in front and b"(figures/b.score.png)" in first["one/leaderboard.md"]
     assert first["index.html"].count(plotting_library().encode()) == 1
 
     for name in ("README.md", "index.html", "one/leaderboard.md", "one/figures/b.score.png"):

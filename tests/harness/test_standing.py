@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cl_bench.board.formats.layout import rows_of
+from cl_bench.board.formats.summary import lay_out_standing
 from cl_bench.board.ranking import rank
 from cl_bench.board.scoring import Cell
 from cl_bench.board.significance import holm, paired_difference
 from cl_bench.board.standing import standings
 from cl_bench.records.merge import Collection
 from made_records import invoke, runs, write
+from support import records, run_here
 
 
 def made(scores, **options):
@@ -69,6 +72,69 @@ def test_equal_learners_are_told_apart_at_most_once_in_twenty(seeds, benchmarks,
     assert max(on_a_table, overall) <= stats.binom.ppf(0.99, trials, 0.05) < 0.3 * trials < uncorrected
 
 
+@pytest.mark.parametrize(
+    ("seeds", "examples", "is_recorded"), [(2, 50, True), (2, 200, False), (3, 20, False), (5, 100, True)]
+)
+@pytest.mark.parametrize("shared", [0, 0.9, 1])
+def test_nor_are_they_on_the_grid_of_a_small_held_out_set(seeds, examples, is_recorded, shared):
+    """`shared` is how much of a learner's luck on the held-out set is the same on every seed."""
+    rng, trials, told_apart = np.random.default_rng(examples), 100, 0
+    for _ in range(trials):
+        luck = np.where(
+            rng.random((6, 1, examples)) < shared, rng.random((6, 1, examples)), rng.random((6, seeds, examples))
+        )
+        rows = dict(zip("uvwxyz", (luck < 0.7).mean(2).tolist(), strict=True))
+        (board,) = rank(Collection(made({"b": rows}, examples=examples * is_recorded)))
+        told_apart += any(line.separated_from for line in board.tables[0].lines)
+    assert told_apart <= stats.binom.ppf(0.99, trials, 0.05)
+
+
+def test_a_run_records_how_many_examples_a_score_rests_on(tmp_path):
+    stream = {"use": "class-split", "size": 7, "train_size": 20, "test_size": 30, "tasks": 3}
+    run_here(tmp_path, ["knn"], stream=stream, metrics=["average-accuracy", "forward", "online"])
+    found = records(tmp_path / "out")["knn", 1].named_measurements()
+    assert {name: each.examples for name, each in found.items()} == {
+        "average-accuracy": 90,
+        "forward": 30,
+        "online": 20,
+    }
+
+
+def test_other_scores_that_no_seed_changes_are_no_evidence():
+    assert paired_difference(Cell((0.3,) * 5), Cell((0.1,) * 5)).p == 1
+    assert paired_difference(Cell((0.3,) * 5, examples=1000), Cell((0.1,) * 5, examples=1000)).separated
+
+
+def test_a_method_counts_by_its_best_row_whatever_the_rows_are_called():
+    scores = {
+        "first": {"ours-v1": steady(0.5), "ours-v2": steady(0.9), "cbp": steady(0.7), "bp": steady(0.1)},
+        "second": {"ours": steady(0.9), "cbp": steady(0.7), "bp": steady(0.1)},
+        "side": {"bp": steady(0.2)},
+    }
+    found = [
+        r.replace(row=r.row.replace(learner=r.row.learner.replace(use=r.row.name.partition("-")[0])))
+        for r in made(scores)
+    ]
+    (standing,) = standings(boards := rank(Collection(found)))
+    layout = lay_out_standing(standing)
+    assert (
+        layout.verdict
+        == "ours has the best mean rank over 2 benchmarks. The lead over every other method is significant."
+    )
+    assert rows_of(layout.fields)[0][:5] == ["1", "ours", "1.00", "90.1% ± 0.1 (ours-v2)", "90.1% ± 0.1"]
+    assert "Not counted, for having too few of these rows: side." in layout.notes
+    assert standing.apart == {("ours", "cbp"), ("ours", "bp"), ("cbp", "bp")}
+    assert all(line.separated_from_next for board in boards[:2] for line in board.tables[0].lines[:-1])
+
+
+def test_no_leader_is_named_and_none_is_bold_beside_a_better_method_that_is_left_out():
+    layout = lay_out_standing(standings(rank(Collection(made(SCORES))))[0])
+    assert layout.verdict.startswith("There is no overall leader: partial is not ranked on every benchmark, but beats")
+    names = [entry.text for entry in layout.fields[1].entries]
+    bold = {f.heading: names[row] for f in layout.fields for row, entry in enumerate(f.entries) if entry.is_best}
+    assert bold == {"first": "partial", "second": "partial", "errors": "b"}
+
+
 def test_mean_ranks_are_among_the_learners_that_have_every_benchmark(tmp_path):
     found = summary(write(tmp_path, made(SCORES)))
     assert list(found["a"]) == [
@@ -118,7 +184,7 @@ def test_every_format_has_the_summary(tmp_path):
         f: invoke("leaderboard", tmp_path, "--summary", "--format", f) for f in ("table", "md", "latex", "json", "html")
     }
     for text in shown.values():
-        assert "b and a share the best mean rank over 3 benchmarks, of the 3 learners that are ranked on all" in text
+        assert "There is no overall leader: partial is not ranked on every benchmark" in text
     assert shown["latex"].count(r"\begin{table}") == 1
     assert json.loads(shown["json"])["standings"][0]["rows"][2]["mean_rank"] == 3
 

@@ -17,23 +17,38 @@ def test_a_sweep_gives_the_rows_that_one_could_have_written(tmp_path):
         for k in (1, 3)
         for w in ("uniform", "exponential")
     ]
-    assert values(found) == values(run_here(tmp_path / "b", [*rows, BP]))
+    assert values(found) == values(run_here(tmp_path / "b", [KNN, *rows, BP]))
     assert list(found.measurements.columns[-3:]) == ["batch", "k", "weights"]
     by_row = found.measurements.drop_duplicates("learner").set_index("learner")
     assert by_row.loc["knn k=3 weights=uniform", ["k", "weights"]].tolist() == [3, "uniform"]
-    assert by_row.k.isna().tolist() == [False] * 4 + [True]
+    assert by_row.k.isna().tolist() == [True, *[False] * 4, True]
 
 
 def test_a_flags_sweep_stays_on_the_board_and_shares_the_work_of_an_equal_row(tmp_path, capsys):
     run_here(tmp_path, [KNN, BP])
     run_here(tmp_path, [KNN, BP], {"sweep": {"knn.support": [7, 2]}, "learner": "knn"})
-    assert "2 runs in" in (said := capsys.readouterr().err) and "1 already done, 1 to start" in said
+    assert "3 runs in" in (said := capsys.readouterr().err) and "2 already done, 1 to start" in said
     assert set(run_here(tmp_path, [KNN, BP]).leaderboard.learner) == {
         "knn",
         "backprop",
         "knn support=7",
         "knn support=2",
     }
+
+
+def test_a_row_that_has_no_value_of_its_own_runs_only_as_its_sweep(tmp_path):
+    class Needs(cl_bench.GradientLearner):
+        def __init__(self, problem, seed, width: int):
+            super().__init__(problem, seed, hidden=[width])
+
+    benchmark = {
+        "stream": SMALL_SCR,
+        "metrics": ["forward"],
+        "learners": [Needs],
+        "sweep": {"Needs": {"width": [2, 3]}},
+    }
+    board = cl_bench.run({"seeds": [1], "benchmarks": [benchmark]}, out=tmp_path, debug=True).leaderboard
+    assert (set(board.learner), board["rank"].count()) == ({"Needs width=2", "Needs width=3"}, 2)
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
-from rich.console import Console
 
 import cl_bench
-from cl_bench.board.formats.terminal import print_boards
 from cl_bench.board.plots.against_cost import front
-from made_records import board_of, invoke, runs, with_metric, write
+from made_records import board_of, invoke, on_a_terminal, runs, with_metric, write
 from support import run_here, values
 
 SPLIT = {"use": "class-split", "size": 7, "train_size": 60, "test_size": 30, "tasks": 3}
@@ -92,19 +90,17 @@ def test_the_terminal_has_the_score_first_fits_and_keeps_diagnostics_for_a_reque
         with_metric(found, "rank", {"": 3}, "diagnostic") for found in runs("a", 0.5, 0.6, row={"boundaries": True})
     ]
     made = [found.replace(row=found.row.replace(metrics=dict(reversed(found.row.metrics.items())))) for found in made]
-    console = Console(file=io.StringIO(), width=70, force_terminal=True, color_system=None)
-    print_boards([board_of(made)], console, diagnostics=True)
-    lines = console.file.getvalue().splitlines()
+    lines = on_a_terminal(board_of(made), 70, diagnostics=True).splitlines()
     assert max(map(len, lines)) <= 70
-    assert next(line for line in lines if line.startswith("rank")).split()[:4] == ["rank", "learner", "score", "rank"]
-    assert "a: told of task boundaries." in lines
+    assert next(line for line in lines if line.startswith("rank")).split()[:4] == ["rank", "learner", "score", "given"]
+    assert "boundaries: told of task boundaries." in lines
 
 
 def test_a_column_that_is_not_like_for_like_says_so_and_has_no_best(swept):
     lent = swept.leaderboard[swept.leaderboard.lent]
     assert list(zip(lent.learner, lent.metric, strict=True)) == [("knn", "backward")]
-    text = swept.table("latex", metric="backward", column="none")
-    assert ("(lent) " in text, "Not like for like: backward" in text, r"\textbf" in text) == (True, True, False)
+    text = swept.table("latex", metric="backward", column="none", learner=["knn", "nearest-class-mean"])
+    assert (" (lent)" in text, "Not like for like: backward" in text, r"\textbf" in text) == (True, True, False)
     alike = swept.table("latex", metric="backward", learner="replay")
     assert ("lent" in alike, r"\textbf" in alike) == (False, True)
     assert "not like for like: only knn was lent" in invoke("compare", swept.out, "knn", "nearest-class-mean")
@@ -189,7 +185,7 @@ def test_the_figures_hold_the_records_numbers(swept):
     expected = [[mean("knn", f"accuracy-matrix/task-{j}", t) if j <= t else -1 for j in (1, 2, 3)] for t in (1, 2, 3)]
     np.testing.assert_allclose(matrix, expected)
     sweep = [[size, board[f"replay buffer={size}", "average-accuracy"]] for size in (5, 20, 100)]
-    np.testing.assert_allclose(lines_of(swept.plot("sweep"))[0], sweep)
+    np.testing.assert_allclose(lines_of(swept.plot("sweep"))[0], [*sweep, [500, board["replay", "average-accuracy"]]])
     stored = swept.leaderboard.set_index("learner").state_bytes["knn"].iloc[0] / 1e6
     assert lines_of(swept.plot("cost", learner="knn", column="stored"))[0] == [
         [stored, board["knn", "average-accuracy"]]
@@ -205,13 +201,25 @@ def test_the_front_has_the_rows_that_nothing_cheaper_beats():
 
 def test_the_command_writes_vectors_at_a_columns_width_and_the_same_bytes_as_python(swept, tmp_path):
     for ending in ("pdf", "svg", "png"):
-        invoke("plot", swept.out, "--kind", "sweep", "--label", "replay=$ER$", "--output", tmp_path / f"a.{ending}")
-        cl_bench.read(swept.out).plot("sweep", tmp_path / f"b.{ending}", label={"replay": "$ER$"})
+        invoke("plot", swept.out, "--kind", "sweep", "--label", "replay=$5 ER", "--output", tmp_path / f"a.{ending}")
+        cl_bench.read(swept.out).plot("sweep", tmp_path / f"b.{ending}", label={"replay": "$5 ER"})
         assert (tmp_path / f"a.{ending}").read_bytes() == (tmp_path / f"b.{ending}").read_bytes()
     pdf, svg = (tmp_path / "a.pdf").read_bytes(), (tmp_path / "a.svg").read_text()
     assert (b"/MediaBox [ 0 0 234 " in pdf, b"/Type3" in pdf, b"/Subtype /Image" in pdf) == (True, False, False)
-    assert "$ER$</text>" in svg
+    assert "$5 ER [a]</text>" in svg
     assert Image.open(tmp_path / "a.png").width == 975
+    cl_bench.read(swept.out).plot("sweep", label={"replay": "$5 ER"}).savefig(
+        tmp_path / "c.svg", metadata={"Date": None}
+    )
+    assert (tmp_path / "c.svg").read_text() == svg
+
+
+def test_a_row_keeps_its_colour_whichever_others_are_drawn(folder):
+    def colours(**choices):
+        legend = cl_bench.read(folder).plot(**choices).subfigs[0].legends[0]
+        return {text.get_text(): line.get_color() for text, line in zip(legend.texts, legend.get_lines(), strict=True)}
+
+    assert colours(benchmark="y", learner="c", metric="loss").items() < colours(benchmark="x").items()
 
 
 @pytest.mark.parametrize(

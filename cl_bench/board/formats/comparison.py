@@ -11,11 +11,11 @@ from cl_bench.board.numbers import ACCURACY, listed_seeds, signed
 
 def print_comparisons(comparisons: list[Comparison], console: Console) -> None:
     console.print(Text(overall_verdict(comparisons), style="bold"))
-    console.print(Text("Each p is that of a paired t test, with Holm's correction for all the tests below.\n"))
+    console.print(Text("Each p is that of the leaderboard's test, with Holm's correction for all the tests below.\n"))
     for found in comparisons:
         console.print(Text(found.benchmark, style="bold"))
         if found.contrasts:
-            scope = f"At task {found.horizon}, {listed_seeds(found.seeds)}."
+            scope = f"{found.span.capitalize()}, {listed_seeds(found.seeds)}."
             points = any(contrast.column.unit == ACCURACY for contrast in found.contrasts)
             units = ", in percentage points for accuracies" if points else ""
             console.print(Text(f"{scope} The difference is {found.first} minus {found.second}{units}."))

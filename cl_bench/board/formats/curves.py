@@ -1,4 +1,4 @@
-"""What the figures and the page both plot: each row's curves, and how its line looks."""
+"""What the figures and the page both plot: each row's curves."""
 
 import math
 from collections.abc import Collection
@@ -7,13 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cl_bench.board.numbers import ACCURACY
-from cl_bench.board.ranking import Board
 from cl_bench.board.scoring import Column, Entrant
+from cl_bench.board.tables import Board
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ("#0072B2", "#56B4E9", "#009E73", "#CC79A7", "#E69F00", "#D55E00", "#000000", "#888888")
-_MARKERS = ("circle", "square", "triangle", "diamond", "inverted_triangle", "plus", "star", "x")
-_DASHES = ((), (6, 3), (2, 2), (7, 2, 2, 2))
 _MOST_POINTS = 200
 
 
@@ -23,13 +19,6 @@ class Curve:
     mean: np.ndarray
     std: np.ndarray | None
     averaged: int  # How many evaluations each point is the mean of.
-
-
-@dataclass(frozen=True)
-class Style:
-    colour: str
-    marker: str
-    dash: tuple[int, ...]
 
 
 def curve(
@@ -66,23 +55,6 @@ def curves(board: Board, column: Column, exact: bool = False) -> dict[Entrant, C
     return {
         entrant: found for entrant in entrants if (found := curve(entrant, column, table.seeds, table.horizon, exact))
     }
-
-
-def styled_groups(board: Board) -> list[dict[Entrant, Style]]:
-    """The rows, best first, in groups small enough to plot together. No two of the first 32 differ by colour alone."""
-    ranked = [line.entrant for line in board.tables[0].lines]
-    groups = []
-    for number, places in enumerate(np.array_split(range(len(ranked)), math.ceil(len(ranked) / len(_COLOURS)))):
-        # Styles follow the suite's order, so that on a small board a row keeps its own whatever its rank.
-        members = sorted((ranked[place] for place in places), key=board.entrants.index)
-        styles = {entrant: style_at(number * len(_COLOURS) + index) for index, entrant in enumerate(members)}
-        groups.append({ranked[place]: styles[ranked[place]] for place in places})
-    return groups
-
-
-def style_at(place: int) -> Style:
-    group, index = divmod(place, len(_COLOURS))
-    return Style(_COLOURS[index], _MARKERS[(index + group) % len(_MARKERS)], _DASHES[group % len(_DASHES)])
 
 
 def is_logarithmic(values: Collection[float], column: Column) -> bool:

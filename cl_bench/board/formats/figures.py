@@ -2,7 +2,10 @@
 
 import io
 import math
+import re
+import textwrap
 import warnings
+from collections.abc import Collection
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,18 +16,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFo
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from cl_bench.board.formats.curves import (
-    Curve,
-    Style,
-    curves,
-    is_logarithmic,
-    spread_in_words,
-    styled_groups,
-    task_label,
-)
+from cl_bench.board.formats.curves import Curve, curves, is_logarithmic, spread_in_words, task_label
+from cl_bench.board.formats.styles import Style, in_panels, legend_of, style_at
 from cl_bench.board.numbers import ACCURACY
-from cl_bench.board.ranking import Board
 from cl_bench.board.scoring import Column
+from cl_bench.board.tables import Board
 
 MARKERS = {
     **{"circle": "o", "square": "s", "triangle": "^", "diamond": "d"},
@@ -37,21 +33,22 @@ _LEAST_SHARE = 1e-7
 
 def draw(board: Board, column: Column, software: str) -> bytes:
     """A long table is split, by rank, over panels that share their axes."""
-    found, groups = curves(board, column), styled_groups(board)
-    panels = [group for group in groups if found.keys() & group.keys()]
+    found = curves(board, column)
+    panels = in_panels([line for line in board.tables[0].lines if line.entrant in found])
     cut = f"; first {_MOST_PANELS} of {len(panels)} panels" if len(panels) > _MOST_PANELS else ""
     panels = panels[:_MOST_PANELS]
     across, down = min(len(panels), 2), math.ceil(len(panels) / 2)
     figure = Figure(figsize=(8, 4.2) if across == 1 else (10.5, 0.6 + 3.7 * down), dpi=110, layout="constrained")
     grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).flatten()
-    ranks = {line.entrant: line.rank for line in board.tables[0].lines}
+    names, key = legend_of(board, [line for group in panels for line in group], column)
     for axes, group in zip(grid, panels, strict=False):
-        shown = [entrant for entrant in group if entrant in found]
-        handles = [draw_curve(axes, found[e], group[e], place / len(shown)) for place, e in enumerate(shown)]
+        handles = [
+            draw_curve(axes, found[x.entrant], style_at(x.entrant.look), i / len(group)) for i, x in enumerate(group)
+        ]
         # The leading space keeps matplotlib from hiding a name that begins with an underscore.
-        labels = [f" {f'{ranks[e]}. ' if ranks[e] else ''}{plain(board.line_name(e, column), 38)}" for e in shown]
+        labels = [f" {f'{line.rank}. ' * bool(line.rank)}{plain(names[line], 44)}" for line in group]
         beside = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.08), "ncols": 2}
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.17), "ncols": 2}
         axes.legend(handles, labels, frameon=False, fontsize=9, handlelength=3, **(beside if across == 1 else below))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
@@ -59,12 +56,14 @@ def draw(board: Board, column: Column, software: str) -> bytes:
     for axes in grid[len(panels) :]:
         axes.set_visible(False)
 
-    plotted = [found[entrant] for group in panels for entrant in group if entrant in found]
+    plotted = [found[line.entrant] for line in names]
     scale_values(grid[0], np.concatenate([each.mean for each in plotted]), column)
     grid[0].xaxis.set_major_locator(MaxNLocator(nbins=8, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
     for axes in grid[::across]:
-        axes.set_ylabel(plain(column.unit or column.name))
-    (grid[0].set_xlabel if across == 1 else figure.supxlabel)(task_label(plotted), fontsize=10)
+        axes.set_ylabel(plain(board.heading(column) + f" ({column.unit})" * (column.unit not in ("", ACCURACY))))
+    for axes in grid[max(0, len(panels) - across) : len(panels)]:
+        axes.set_xlabel(task_label(plotted))
+    figure.supxlabel(plain(textwrap.fill(key, 120), 1000), x=0.01, ha="left", fontsize=8)
     title = f"{board.benchmark}: {board.heading(column)} ({spread_in_words(board.tables[0].seeds)}{cut})"
     figure.suptitle(plain(title), x=0.01, ha="left", fontsize=11)
     return _png(figure, software)
@@ -108,6 +107,10 @@ def _png(figure: Figure, software: str) -> bytes:
     return png.getvalue()
 
 
-def plain(text: str, longest: int = 90) -> str:
-    """Cut to fit, and with no dollar sign left to start mathematics."""
-    return (text if len(text) <= longest else f"{text[: longest - 1]}…").replace("$", r"\$")
+def plain(text: str, longest: int = 90, typeset: Collection[str] = ()) -> str:
+    """Its middle is cut to fit. No dollar sign is left to start mathematics, but those of the labels in `typeset`."""
+    maths = [re.escape(part) for part in typeset if re.fullmatch(r"\$[^$]+\$", part) and part in text]
+    if not maths and len(text) > longest:
+        text = f"{text[: longest - 13]}…{text[-12:]}" if longest > 20 else f"{text[: longest - 1]}…"
+    parts = re.split(f"({'|'.join(maths)})", text) if maths else [text]
+    return "".join(part if index % 2 else part.replace("$", r"\$") for index, part in enumerate(parts))

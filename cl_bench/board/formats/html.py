@@ -8,22 +8,32 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote_plus
 
 import jinja2
 from markupsafe import Markup, escape
 
-from cl_bench.board.formats import rows
-from cl_bench.board.formats.latex import layouts_to_latex
-from cl_bench.board.formats.layout import Layout, cell_text, lay_out, layouts
+from cl_bench.board.formats import latex
+from cl_bench.board.formats.caveats import caveats_of
+from cl_bench.board.formats.layout import Layout, score_entry
+from cl_bench.board.formats.layouts import layouts, overall
+from cl_bench.board.formats.meanings import described
 from cl_bench.board.formats.plotted import plotted
-from cl_bench.board.formats.summary import lay_out_standing, standing_verdict, table_verdict
+from cl_bench.board.formats.verdicts import first_in_brief, table_verdict
+from cl_bench.board.given import in_brief
 from cl_bench.board.hardware import processors
 from cl_bench.board.protocols import in_words
-from cl_bench.board.ranking import Board, Line, suite_title
 from cl_bench.board.reproducing import command, suite_argument
-from cl_bench.board.standing import Standing, standings
+from cl_bench.board.tables import Board, Line, suite_title
 from cl_bench.files import file_name
+
+INSTALLING = "python3 -m venv .venv && source .venv/bin/activate && pip install ."
+ENTERING = (
+    "clbench new learner mine",
+    "clbench check --plugin mine.py",
+    "clbench run {suite} --plugin mine.py --learner mine --with-published",
+)
 
 
 @dataclass
@@ -31,7 +41,7 @@ class _Suite:
     title: str
     about: str
     boards: Sequence[Board]
-    standings: list[Standing]
+    standings: list[Layout]
 
     @property
     def id(self) -> str:
@@ -48,30 +58,32 @@ def to_html(*suites: Sequence[Board], opens_at_standing: bool = False) -> str:
     for suite in found:
         for board in suite.boards:
             for line in board.tables[0].lines:
-                methods[_method(line)].append((suite, board, line))
+                methods[line.entrant.method].append((suite, board, line))
     start = ".overview"
     if len(found) == 1:
         start = found[0].id if len(found[0].boards) > 1 or opens_at_standing else found[0].id_of(found[0].boards[0])
     page = _environment().get_template("page.html")
-    return page.render(suites=found, methods=dict(sorted(methods.items())), start=start, library=plotting_library())
+    names = {method: sorted({line.entrant.name for *_, line in own} - {method}) for method, own in methods.items()}
+    pages = {name: method for method, own in names.items() for name in own} | dict(zip(methods, methods, strict=True))
+    words = {"installing": INSTALLING, "entering": ENTERING, "packages": latex.PACKAGES, "library": plotting_library()}
+    return page.render(
+        suites=found, methods=dict(sorted(methods.items())), names=names, pages=pages, start=start, **words
+    )
 
 
 def to_fragment(boards: Sequence[Board]) -> str:
     """The tables alone, for a notebook."""
-    overall = [lay_out_standing(each) for each in standings(boards) if len(each.parts) > 1 and each.ranked]
-    return _environment().get_template("fragment.html").render(layouts=[*overall, *layouts(boards, diagnostics=False)])
+    return _environment().get_template("fragment.html").render(layouts=[*overall(boards), *layouts(boards)])
+
+
+def about(boards: Sequence[Board]) -> str:
+    return next((entrant.row.about for board in boards for entrant in board.entrants if entrant.row.about), "")
 
 
 def _suite(boards: Sequence[Board], wants_standing: bool) -> _Suite:
-    about = next((entrant.row.about for board in boards for entrant in board.entrants if entrant.row.about), "")
-    overall = [standing for standing in standings(boards) if len(standing.parts) > 1 or wants_standing]
-    return _Suite(suite_title(boards), about, boards, overall)
-
-
-def _method(line: Line) -> str:
-    """A user's learner is not the built-in one whose name it has."""
-    learner = line.entrant.row.learner
-    return learner.use + " (not the built-in one)" * learner.replaces_built_in
+    return _Suite(
+        suite_title(boards), about(boards), boards, layouts(boards, True) if wants_standing else overall(boards)
+    )
 
 
 def _paper_link(source: str) -> str:
@@ -82,8 +94,17 @@ def _paper_link(source: str) -> str:
     return f"https://scholar.google.com/scholar?q={quote_plus(title[0] if title else source)}"
 
 
-def _files(layout: Layout, table: rows.Rows) -> dict[str, str]:
-    return {"name": file_name(layout.title), "csv": rows.to_csv(*table), "tex": layouts_to_latex([layout])}
+def _keys_of(board: Board, lines: list[Line]) -> list[str]:
+    """The rows of the first table that these lines are chosen with. A sweep goes with the row that it is of."""
+    own = {line.entrant for line in board.tables[0].lines}
+    entrants = (line.entrant for line in lines)
+    return list(
+        dict.fromkeys(e.sweep_name or e.row.sweep.of if e.row.sweep and e not in own else e.name for e in entrants)
+    )
+
+
+def _latex(layout: Layout) -> dict[str, Any]:
+    return latex.pieces(layout, layout.fields)
 
 
 @functools.cache
@@ -107,17 +128,8 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    used: list[Callable] = [
-        lay_out,
-        lay_out_standing,
-        cell_text,
-        command,
-        suite_argument,
-        plotted,
-        processors,
-        in_words,
-    ]
-    used += [standing_verdict, table_verdict, rows.leaderboard, rows.standing_rows, _method, _paper_link, _files]
+    used: list[Callable] = [layouts, score_entry, command, suite_argument, plotted, processors, in_words, described]
+    used += [first_in_brief, table_verdict, caveats_of, in_brief, _paper_link, _keys_of, _latex]
     environment.globals.update({function.__name__.removeprefix("_"): function for function in used})
     environment.filters.update(
         anchor=file_name, setting=functools.partial(json.dumps, ensure_ascii=False), with_code=_with_code

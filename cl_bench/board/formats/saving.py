@@ -7,7 +7,7 @@ from cl_bench.board.formats.curves import curves
 from cl_bench.board.formats.html import to_html
 from cl_bench.board.formats.markdown import Figures, to_markdown
 from cl_bench.board.formats.rows import leaderboard, to_csv
-from cl_bench.board.ranking import Board
+from cl_bench.board.tables import Board
 from cl_bench.files import file_name, write_atomically
 
 _FIGURES = "figures"
@@ -22,29 +22,29 @@ def save_boards(boards: Sequence[Board], folder: Path) -> None:
     save_figures(boards, folder)
 
 
-def table_files(boards: Sequence[Board]) -> dict[str, str]:
+def table_files(boards: Sequence[Board], every_metric: bool = True) -> dict[str, str]:
     return {
         "leaderboard.csv": to_csv(*leaderboard(boards)),
-        "leaderboard.md": to_markdown(boards, figure_paths(boards)),
+        "leaderboard.md": to_markdown(boards, figure_paths(boards, every_metric)),
     }
 
 
-def figure_paths(boards: Sequence[Board]) -> Figures:
-    """A figure for each metric's own value, where something was measured."""
+def figure_paths(boards: Sequence[Board], every_metric: bool = True) -> Figures:
+    """A figure for each metric's own value, or for the first's, where something was measured."""
     return {
         board.benchmark: {
             column: f"{_FIGURES}/{file_name(board.benchmark)}.{file_name(column.name)}.png"
-            for column in board.columns
+            for column in board.columns[: None if every_metric else 1]
             if not column.key and curves(board, column)
         }
         for board in boards
     }
 
 
-def save_figures(boards: Sequence[Board], folder: Path) -> None:
+def save_figures(boards: Sequence[Board], folder: Path, every_metric: bool = True) -> None:
     from cl_bench.board.formats.figures import draw
 
-    paths, stale = figure_paths(boards), set((folder / _FIGURES).glob("*.png"))
+    paths, stale = figure_paths(boards, every_metric), set((folder / _FIGURES).glob("*.png"))
     for board in boards:
         for column, path in paths[board.benchmark].items():
             write_atomically(folder / path, draw(board, column, _SOFTWARE), durable=False)

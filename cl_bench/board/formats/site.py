@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from cl_bench.board.formats.html import to_html
-from cl_bench.board.formats.markdown import escaped, image, layout_blocks, pipe_table, table_blocks
-from cl_bench.board.formats.saving import figure_paths, save_figures, table_files
-from cl_bench.board.formats.summary import lay_out_standing
-from cl_bench.board.ranking import Board, rank, suite_title
+from cl_bench.board.formats.caveats import caveats_of
+from cl_bench.board.formats.html import ENTERING, INSTALLING, about, to_html
+from cl_bench.board.formats.markdown import escaped, pipe_table
+from cl_bench.board.formats.saving import save_figures, table_files
+from cl_bench.board.formats.verdicts import first_in_brief, standing_verdict
+from cl_bench.board.ranking import rank
 from cl_bench.board.standing import standings
+from cl_bench.board.tables import Board, suite_title
 from cl_bench.errors import InputError
 from cl_bench.files import write_atomically
 from cl_bench.records.folder import RECORDS
@@ -41,53 +43,52 @@ def read_site(root: Path) -> Site:
 
 def text_files(site: Site) -> dict[str, str]:
     """All that is generated, but for the figures, by its path."""
-    files = {f"{folder}/{name}": text for folder, boards in site.items() for name, text in table_files(boards).items()}
+    own = {folder: table_files(boards, every_metric=False) for folder, boards in site.items()}
+    files = {f"{folder}/{name}": text for folder in own for name, text in own[folder].items()}
     return files | {FRONT_PAGE: _front_page(site), PAGE: to_html(*site.values())}
 
 
 def write_site(site: Site, root: Path) -> None:
     for folder, boards in site.items():
-        save_figures(boards, root / folder)
+        save_figures(boards, root / folder, every_metric=False)  # The page draws the others.
     for path, text in text_files(site).items():
         write_atomically(root / path, text.encode())
 
 
 def _front_page(site: Site) -> str:
+    """Who is first on each benchmark. The whole tables are in each suite's own folder."""
     blocks = [
         "# Leaderboard",
-        f"{_SIGNATURES[FRONT_PAGE]} [{PAGE}]({PAGE}) has the same tables, sortable, with curves to explore and each "
-        "row's settings, source and command. Download it and open it in a browser; it needs no network.",
-        pipe_table(
-            ["suite", "benchmark", "rows ranked", "task", "seeds", "ranked on", "first"],
-            (_summary(board) for boards in site.values() for board in boards),
-            [True, True, False, False, False, True, True],
-        ),
+        f"{_SIGNATURES[FRONT_PAGE]} [{PAGE}]({PAGE}) has every table and curve, with each row's settings, source and "
+        "command. Download it and open it in a browser; it needs no network.",
+        "A score is the mean ± standard deviation over seeds. Rows are *tied* if the tests do not tell them apart. In "
+        "brackets is what the row was given. References, such as training on all examples together, are never first.",
     ]
     for folder, boards in site.items():
-        links = (f"[{name}]({folder}/{name})" for name in ("leaderboard.md", "leaderboard.csv", RECORDS))
-        blocks += [f"## {escaped(suite_title(boards))}", f"Files: {', '.join(links)}."]
-        for standing in (standing for standing in standings(boards) if len(standing.parts) > 1 and standing.ranked):
-            blocks += layout_blocks(lay_out_standing(standing), level=3)
-        figures = figure_paths(boards)
-        for board in boards:
-            images = {column: image(column, f"{folder}/{path}") for column, path in figures[board.benchmark].items()}
-            blocks += table_blocks(board, level=3)
-            if board.ranked_on in images:
-                blocks.append(images.pop(board.ranked_on))
-            if images:
-                blocks += ["<details>\n<summary>Figures of the other metrics</summary>", *images.values(), "</details>"]
+        verdicts = [standing_verdict(standing) for standing in standings(boards)[:1] if len(standing.parts) > 1]
+        links = (
+            f"[All rows]({folder}/leaderboard.md), [CSV]({folder}/leaderboard.csv), [{RECORDS}]({folder}/{RECORDS})."
+        )
+        header, is_text = ["benchmark", "rows ranked", "seeds", "score", "first"], [True, False, False, True, True]
+        blocks += [
+            f"## {escaped(suite_title(boards))}",
+            " ".join([*map(escaped, [about(boards), *verdicts]), links]).strip(),
+        ]
+        blocks.append(pipe_table(header, map(_summary, boards), is_text))
+    commands = "\n".join([INSTALLING, *ENTERING]).format(suite="SUITE")
+    blocks += [
+        "## Enter your own method",
+        "In a clone of cl-bench, with Python 3.11 or later, this installs it, writes a method for you to edit, checks "
+        "that, and ranks it among a suite's published rows:",
+        f"```sh\n{commands}\n```",
+        "The manual's page `docs/entering.md` says how to submit the result.",
+    ]
     return "\n\n".join(blocks) + "\n"
 
 
 def _summary(board: Board) -> list[str]:
-    table = board.tables[0]
-    leaders = [line for line in table.lines if line.rank == 1]
-    first = ", ".join(line.entrant.name for line in leaders)
-    if len(leaders) == 1 and leaders[0].separated_from_next is False:
-        first += " (not separated from the next)"
-    if table.orders_on_one_seed:
-        first += " (on one seed, so it may be chance)"
+    table, column = board.tables[0], board.ranked_on
     # A row may be first only because it has run furthest, so the others are not counted as beaten.
-    ranked = sum(line.rank is not None for line in table.lines)
-    counts = [f"{ranked:,} of {len(table.lines):,}", f"{table.horizon:,}", f"{len(table.seeds):,}"]
-    return [suite_title([board]), board.benchmark, *counts, board.ranked_on.name if board.ranked_on else "", first]
+    ranked = f"{len(table.ranked):,} of {len(table.lines):,}"
+    score = " ".join([f"{column.name} {table.span(column)}." if column else "", *caveats_of(table)])
+    return [board.benchmark, ranked, f"{len(table.seeds):,}", score.strip(), first_in_brief(board)]

@@ -1,117 +1,120 @@
-"""An overall standing, and who leads, as the text that people read."""
+"""An overall standing, laid out."""
 
-from cl_bench.board.formats.layout import Layout, cell_text, what_rows_ran_on
-from cl_bench.board.numbers import counted, listed, listed_seeds
-from cl_bench.board.ranking import Table
+from cl_bench.board.formats.caveats import caveats_of, scope_of, what_rows_ran_on
+from cl_bench.board.formats.layout import Entry, Field, Layout, Need, given_field, marks_explained, name_of, score_entry
+from cl_bench.board.formats.ranked_table import stored_entry
+from cl_bench.board.formats.verdicts import standing_verdict
+from cl_bench.board.given import Given, given
+from cl_bench.board.numbers import listed
 from cl_bench.board.standing import Part, Place, Standing
+from cl_bench.board.tables import suite_title
 
-_MEANINGS = {
-    "rank": "The place by mean rank.",
-    "learner": "A row's name, which is the same on each benchmark.",
-    "mean rank": "The mean over the benchmarks of its rank there, among these learners. Lower is better.",
-    "95% interval": "Of the mean rank, by a bootstrap over seeds.",
-    "groups": "Learners that share no letter are told apart.",
-    "note": "What it was given that others may not have been, or why it is not ranked.",
-}
+_RULE = (
+    "A method with several rows on a benchmark counts by its best, which is named beside the score. That favours "
+    "methods with more rows."
+)
+_GROUPS = (
+    "The mean rank is among those that are ranked on every benchmark here, and its interval is a bootstrap over seeds. "
+    "Of two that share no group, the upper is significantly better in most benchmarks' own tables. Some within a group "
+    "may differ too."
+)
 
 
 def lay_out_standing(standing: Standing) -> Layout:
     parts, places = standing.parts, standing.places
-    has_notes = any(place.note for place in places)
-    header = ["rank", "learner", "mean rank", "95% interval", "groups", *(part.benchmark for part in parts)]
-    rows = [[*_overall(p), *(_score(part, p) for part in parts), *[(p.note, None)] * has_notes] for p in places]
-    meanings = [_MEANINGS[name] for name in header[:5]] + [_described(part) for part in parts]
-    notes = [
-        " ".join([f"{part.benchmark}: {_described(part)}", *part.table.data_warnings, *what_rows_ran_on(part.table)])
-        for part in parts
+    boards = [part.board for part in parts]
+    was_given = {place.name: given_to(standing, place) for place in places}
+    lines = [[line for _, line in standing.lines_of(place)] for place in places]
+    fields = [
+        Field("rank", "The place by mean rank.", [Entry(str(p.rank or "-"), p.rank) for p in places], is_text=True),
+        Field(
+            "learner",
+            "A method, under the name that the tables give it.",
+            [Entry(p.name) for p in places],
+            is_text=True,
+        ),
+        Field(
+            "mean rank",
+            "The mean over the benchmarks of its rank there, among these methods. Lower is better.",
+            [Entry("" if p.mean_rank is None else f"{p.mean_rank:.2f}", p.mean_rank) for p in places],
+            better="lower",
+        ),
+        given_field(was_given),
+        *(
+            Field(
+                part.benchmark,
+                _described(part),
+                [_score(part, p) for p in places],
+                Need.STORED,
+                False,
+                part.column.better,
+                part.column.unit,
+            )
+            for part in parts
+        ),
     ]
-    if standing.ranked:
-        notes.append(
-            "The mean rank is over the benchmarks, among the learners that are ranked on all. Its interval is a "
-            "bootstrap over seeds. Learners that share no group are told apart: one is significantly better on most "
-            "benchmarks, by paired t tests with Holm's correction. A group runs from a row to the last that is not "
-            "told apart from it, so some rows within a group may differ too."
+    if any("stored" in board.shown for board in boards):
+        sizes = [max((line.state_bytes for line in own if line.state_bytes is not None), default=None) for own in lines]
+        fields.append(
+            Field(
+                "stored",
+                "The most that it stores on any of them.",
+                list(map(stored_entry, sizes)),
+                Need.STORED,
+                unit="bytes",
+            )
         )
+    intervals = [
+        Entry("{:.2f} to {:.2f}".format(*p.interval), p.interval[0]) if p.interval else Entry() for p in places
+    ]
+    fields += [
+        Field("95% interval", "Of the mean rank, by a bootstrap over seeds.", intervals, Need.COST),
+        Field(
+            "groups",
+            "Methods that share no letter are told apart.",
+            [Entry(p.groups) for p in places],
+            Need.SCORE,
+            True,
+        ),
+    ]
+    notes = [
+        " ".join([f"{p.benchmark}: {_described(p)}", *caveats_of(p.table), *what_rows_ran_on(p.table)]) for p in parts
+    ]
+    notes += standing_caveats(standing) + [_GROUPS] * bool(standing.ranked)
     return Layout(
+        name=name_of(suite_title(boards), "standing", "shared-seeds" * bool(standing.scope)),
         title=f"Overall standing, {standing.scope}" if standing.scope else "Overall standing",
-        subtitle=standing_verdict(standing),
-        header=header + ["note"] * has_notes,
-        rows=[[text for text, _ in row] for row in rows],
-        numbers=[[number for _, number in row] for row in rows],
-        is_text=[True, True, False, False, True, *[False] * len(parts), *[True] * has_notes],
-        best={(row, i) for i, part in enumerate(parts, 5) for row in _best(part, standing)},
-        has_row_notes=has_notes,
-        notes=notes,
-        meanings=meanings + [_MEANINGS["note"]] * has_notes,
-        stays_whole=True,
+        verdict=standing_verdict(standing),
+        subtitle="A score is the mean ± standard deviation over seeds.",
+        fields=fields,
+        lines=lines,
+        given=was_given,
+        notes=[*notes, *dict.fromkeys(note for board in boards for note in marks_explained(board))],
+        apart=len(standing.ranked),
+        typeset={text for board in boards for text in board.typeset},
     )
 
 
-def standing_verdict(standing: Standing) -> str:
-    if not (ranked := standing.ranked):
-        return "No learner is ranked on every benchmark."
-    if len(ranked) == 1:
-        return f"Only {ranked[0].name} is ranked on every benchmark, so there is nothing to compare it with."
-    leaders = [place.name for place in ranked if place.rank == 1]
-    opening = f"{listed(leaders)} {'has' if len(leaders) == 1 else 'share'} the best mean rank"
-    close = [p.name for p in ranked if p.rank != 1 and (leaders[0], p.name) not in standing.apart]
-    is_on_one_seed = any(len(part.table.seeds) == 1 for part in standing.parts)
-    lead = _lead(len(ranked), leaders, close, is_on_one_seed)
-    among = f", of the {len(ranked)} learners that are ranked on all" * (len(ranked) < len(standing.places))
-    return f"{opening} over {counted(len(standing.parts), 'benchmark')}{among}. {lead}".strip()
+def standing_caveats(standing: Standing) -> list[str]:
+    has_several = any(len(lines) > 1 for part in standing.parts for lines in part.rows.values())
+    side = listed([part.benchmark for part in standing.side])
+    return [_RULE] * has_several + [f"Not counted, for having too few of these rows: {side}."] * bool(side)
 
 
-def table_verdict(table: Table) -> str:
-    """Whether the leader's lead is significant."""
-    if not (ranked := [line for line in table.lines if line.rank]):
-        return ""
-    if len(ranked) == 1:
-        return f"Only {ranked[0].entrant.name} is ranked here."
-    leaders = [line.entrant.name for line in ranked if line.rank == 1]
-    close = [line.entrant.name for line in ranked if line.rank != 1 and line.entrant not in ranked[0].separated_from]
-    opening = f"{listed(leaders)} {'leads' if len(leaders) == 1 else 'share the lead'}."
-    return f"{opening} {_lead(len(ranked), leaders, close, len(table.seeds) == 1)}".strip()
+def given_to(standing: Standing, place: Place) -> Given:
+    found = {"not on all": place.reason} if place.reason else {}
+    for part, line in standing.lines_of(place):
+        found = found | given(part.board, part.table, line) | found
+    return found
 
 
-def _lead(ranked: int, leaders: list[str], close: list[str], is_on_one_seed: bool) -> str:
-    if ranked == len(leaders):
-        return ""
-    if is_on_one_seed:
-        return "One seed cannot show whether the lead is significant."
-    if not close:
-        return "The lead over every other row is significant."
-    if clear := ranked - len(leaders) - len(close):
-        return f"The lead is significant over {counted(clear, 'row')}, but not over {listed(close)}."
-    return "The lead is not significant over any other row."
-
-
-def _overall(place: Place) -> list[tuple[str, float | None]]:
-    low, high = place.interval or (None, None)
-    return [
-        (str(place.rank or "-"), place.rank),
-        (place.name, None),
-        ("" if place.mean_rank is None else f"{place.mean_rank:.2f}", place.mean_rank),
-        (f"{low:.2f} to {high:.2f}" if place.interval else "", low),
-        (place.groups, None),
-    ]
-
-
-def _score(part: Part, place: Place) -> tuple[str, float | None]:
-    """Only a score that is comparable with the others in its column."""
-    line = part.lines.get(place.name)
-    if not (line and line.rank):
-        return "", None
-    is_lent = part.table.is_unlike(part.column) and line.entrant.was_lent(part.column)
-    return cell_text(line.cells[part.column], part.column, is_lent), line.cells[part.column].mean
-
-
-def _best(part: Part, standing: Standing) -> list[int]:
-    lines = part.lines
-    ranks = [lines[place.name].rank or 0 for place in standing.ranked]
-    return [] if part.table.is_unlike(part.column) else [row for row, rank in enumerate(ranks) if rank == min(ranks)]
+def _score(part: Part, place: Place) -> Entry:
+    if not (lines := part.rows.get(place.name)):
+        return Entry()
+    return score_entry(part.table, lines[0], part.column, lines[0].entrant.name * (len(lines) > 1))
 
 
 def _described(part: Part) -> str:
     column, table = part.column, part.table
     lent = " Rows marked lent were given earlier tasks' examples for it." * table.is_unlike(column)
-    return f"{column.name} at task {table.horizon}, {listed_seeds(table.seeds)}; {column.better} is better.{lent}"
+    return f"{part.board.heading(column)} {scope_of(table, column)}; {column.better} is better.{lent}"

@@ -8,11 +8,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from cl_bench.board.formats.curves import spread_in_words
 from cl_bench.board.formats.figures import scale_values
+from cl_bench.board.formats.styles import legend_of
 from cl_bench.board.hardware import is_mixed
-from cl_bench.board.plots.panel import Panel, label, legend, look, scored_columns, styles, with_legend
-from cl_bench.board.ranking import AS_FLOATS, Board, Line
+from cl_bench.board.plots.panel import Panel, label, look, scored_columns, with_legend
 from cl_bench.board.scoring import Column
+from cl_bench.board.tables import Board, Line
 from cl_bench.errors import InputError
 
 _FRONT = "best for its cost"
@@ -31,9 +33,10 @@ def panels(boards: Sequence[Board]) -> list[Panel]:
             megabytes = "stored megabytes" + " (inputs as float32)" * table.counts_floats
             for kind, name, costs in (("stored", megabytes, stored), ("time", seconds, time)):
                 if costs and kind in board.shown:
-                    marks = {x: " (float32)" * (kind == "stored" and AS_FLOATS in x.entrant.notes) for x in costs}
-                    names = [*(board.line_name(line.entrant, column) + mark for line, mark in marks.items()), _FRONT]
-                    found.append(with_legend(functools.partial(_draw, board, column, name, costs, names), names))
+                    names, key = legend_of(board, list(costs), column)
+                    has_front = column.direction and any(line.rank for line in costs)
+                    draw = functools.partial(_draw, board, column, name, costs)
+                    found.append(with_legend(draw, board, [*names.values(), *[_FRONT] * bool(has_front)], key))
     if not found:
         raise InputError("none of these rows has both a score and a cost. The costs are the columns stored and time.")
     return found
@@ -48,16 +51,14 @@ def front(points: list[tuple[float, float]], better: str) -> list[tuple[float, f
     return kept
 
 
-def _draw(board: Board, column: Column, name: str, costs: dict[Line, float], names: list[str], axes: Axes) -> None:
-    looks, cells = styles(board), [line.cells[column] for line in costs]
+def _draw(board: Board, column: Column, name: str, costs: dict[Line, float], axes: Axes) -> list[Any]:
+    cells = [line.cells[column] for line in costs]
     handles: list[Any] = []
     for (line, cost), cell in zip(costs.items(), cells, strict=True):
-        style: dict[str, Any] = look(looks[line.entrant]) | {"linestyle": "none", "markersize": 4.5}
+        style: dict[str, Any] = look(line.entrant) | {"linestyle": "none", "markersize": 4.5}
         handles.append(axes.errorbar(cost, cell.mean or 0, cell.std, **style))
-    if column.direction:
-        best = front(
-            [(cost, cell.mean or 0) for cost, cell in zip(costs.values(), cells, strict=True)], column.direction
-        )
+    if column.direction and (ranked := [(cost, x.cells[column].mean or 0) for x, cost in costs.items() if x.rank]):
+        best = front(ranked, column.direction)
         best.append((max(costs.values()), best[-1][1]))
         handles += axes.step(*zip(*best, strict=True), where="post", color="#555e69", linewidth=0.7, ls="--", zorder=0)
     axes.set(xscale="log", xlim=(min(costs.values()) / 2, max(costs.values()) * 2))
@@ -66,5 +67,5 @@ def _draw(board: Board, column: Column, name: str, costs: dict[Line, float], nam
         axes.set_xticks(np.geomspace(*axes.get_xlim(), 5)[1:-1].round(2 - int(np.log10(min(costs.values())))))
     axes.xaxis.set_minor_formatter(NullFormatter())
     scale_values(axes, np.array([cell.mean for cell in cells]), column)
-    label(axes, board, column, name, f"at task {board.tables[0].horizon}")
-    legend(axes, handles, names[: len(handles)])
+    label(axes, board, column, name, f"{board.tables[0].span(column)}, {spread_in_words(board.tables[0].seeds)}")
+    return handles

@@ -9,9 +9,10 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.mathtext import MathTextParser
 
 from cl_bench.board.plots import against_cost, against_task, matrix, ranks, sweep
-from cl_bench.board.ranking import Board
+from cl_bench.board.tables import Board
 from cl_bench.errors import InputError, unknown
 
 COLUMN_WIDTH = 3.25  # Inches: one of a two-column paper's.
@@ -31,13 +32,28 @@ _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
 
 
 class ShownFigure(Figure):
+    """matplotlib makes ticks and chooses fonts only as it draws, so the style must hold then too."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # A name may have letters that the font lacks.
+            super().savefig(*arguments, **options)
+
     def _repr_png_(self) -> bytes:
         """A notebook shows it without pyplot."""
         return figure_bytes(self, Path("figure.png"), dpi=150)
 
 
-def make_figure(boards: Sequence[Board], kind: str, width: float | None = None) -> Figure:
+def make_figure(boards: Sequence[Board], kind: str | None, width: float | None = None) -> Figure:
     """As many panels go side by side as have room."""
+    kind = kind or ("sweep" if any(board.across for board in boards) else "curves")
+    if kind != "sweep" and any(board.across for board in boards):
+        raise InputError(f"--across draws --kind sweep, and not {kind}")
+    for maths in sorted({text for board in boards for text in board.typeset if text.startswith("$")}):
+        try:
+            MathTextParser("path").parse(maths)
+        except ValueError as error:
+            raise InputError(f"--label: a figure cannot typeset {maths}: {str(error).splitlines()[-1]}") from None
     if kind not in KINDS:
         raise InputError(f"--kind: {unknown('kind', kind, KINDS)}")
     width = COLUMN_WIDTH if width is None else width
@@ -60,7 +76,5 @@ def figure_bytes(figure: Figure, path: Path, dpi: int = 300) -> bytes:
     if (ending := path.suffix.lower().removeprefix(".")) not in _UNDATED:
         raise InputError(f"--output must end in .pdf, .svg or .png, and is {path}")
     file = io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # A name may have letters that the font lacks.
-        figure.savefig(file, format=ending, dpi=dpi, metadata=_UNDATED[ending])
+    figure.savefig(file, format=ending, dpi=dpi, metadata=_UNDATED[ending])
     return file.getvalue()

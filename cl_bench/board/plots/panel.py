@@ -2,19 +2,19 @@
 
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from matplotlib.axes import Axes
 
-from cl_bench.board.formats.curves import Style, styled_groups
 from cl_bench.board.formats.figures import MARKERS, plain
-from cl_bench.board.ranking import Board
+from cl_bench.board.formats.styles import style_at
 from cl_bench.board.scoring import Column, Entrant
+from cl_bench.board.tables import Board
 
-_AXES_HEIGHT, _LEGEND_LINE = 2.2, 0.135  # Inches.
-_LETTERS_IN_TWO_COLUMNS = 46
+AXES_HEIGHT, LINE_HEIGHT = 2.2, 0.135  # Inches.
+_LETTERS_IN_TWO_COLUMNS, _LETTERS_IN_A_KEY = 46, 62
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,20 @@ class Panel:
     height: float
 
 
-def with_legend(draw: Callable[[Axes], None], names: Sequence[str]) -> Panel:
-    return Panel(draw, _AXES_HEIGHT + _LEGEND_LINE * math.ceil(len(names) / _legend_columns(names)))
+def with_legend(draw: Callable[[Axes], Sequence[Any]], board: Board, names: Sequence[str], key: str) -> Panel:
+    """`draw` gives what each name stands for. The key explains their marks."""
+    half = math.ceil(len(names) / 2)
+    letters = sum(max(map(len, column), default=0) for column in (names[:half], names[half:]))
+    columns, key = 2 if letters <= _LETTERS_IN_TWO_COLUMNS else 1, wrapped(key, _LETTERS_IN_A_KEY, board.typeset)
 
+    def whole(axes: Axes) -> None:
+        # The leading space keeps matplotlib from hiding a name that begins with an underscore.
+        labels = [f" {plain(name, 44, board.typeset)}" for name in names]
+        spacing = {"columnspacing": 0.8, "handletextpad": 0.2, "labelspacing": 0.3, "borderpad": 0}
+        style: dict[str, Any] = {"loc": "outside lower center", "frameon": False, "title_fontsize": 6, **spacing}
+        axes.figure.legend(draw(axes), labels, ncols=columns, title=key, **style)
 
-def legend(axes: Axes, handles: Sequence[Any], names: Sequence[str]) -> None:
-    # The leading space keeps matplotlib from hiding a name that begins with an underscore.
-    labels = [f" {plain(name, 44)}" for name in names]
-    spacing = {"columnspacing": 0.8, "handletextpad": 0.2, "labelspacing": 0.3, "borderpad": 0}
-    axes.figure.legend(
-        handles, labels, loc="outside lower center", ncols=_legend_columns(names), frameon=False, **spacing
-    )
+    return Panel(whole, AXES_HEIGHT + LINE_HEIGHT * (math.ceil(len(names) / columns) + len(key.splitlines())))
 
 
 def scored_columns(board: Board) -> list[Column]:
@@ -41,11 +44,8 @@ def scored_columns(board: Board) -> list[Column]:
     return board.columns if board.chosen else [board.ranked_on or board.columns[0]]
 
 
-def styles(board: Board) -> dict[Entrant, Style]:
-    return {entrant: style for group in styled_groups(board) for entrant, style in group.items()}
-
-
-def look(style: Style) -> dict[str, Any]:
+def look(entrant: Entrant) -> dict[str, Any]:
+    style = style_at(entrant.look)
     dashes = (0, style.dash) if style.dash else "-"
     return {
         "color": style.colour,
@@ -58,16 +58,11 @@ def look(style: Style) -> dict[str, Any]:
 
 def label(axes: Axes, board: Board, column: Column, x: str, spread: str) -> None:
     unit = f" ({column.unit})" if column.unit not in ("", "accuracy") else ""
-    axes.set(xlabel=plain(x), ylabel=plain(textwrap.fill(board.heading(column) + unit, 28)))
-    title(axes, f"{board.benchmark}, {spread}")
+    axes.set(xlabel=plain(x), ylabel=wrapped(board.heading(column) + unit, 28, board.typeset))
+    axes.set_title(wrapped(f"{board.benchmark}, {spread}", 42, board.typeset))
     axes.grid(alpha=0.25, linewidth=0.5)
 
 
-def title(axes: Axes, text: str) -> None:
-    axes.set_title(plain(textwrap.fill(text, 42), 130))
-
-
-def _legend_columns(names: Sequence[str]) -> int:
-    half = math.ceil(len(names) / 2)
-    letters = sum(max(map(len, column), default=0) for column in (names[:half], names[half:]))
-    return 2 if letters <= _LETTERS_IN_TWO_COLUMNS else 1
+def wrapped(text: str, width: int, typeset: Collection[str]) -> str:
+    """Mathematics cannot be broken across lines."""
+    return plain(text if any(part in text for part in typeset) else textwrap.fill(text, width), 1000, typeset)

@@ -1,62 +1,67 @@
-"""A score against a swept parameter."""
+"""A score against a parameter."""
 
 import functools
-import json
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from cl_bench.board.formats.curves import spread_in_words, style_at
+from cl_bench.board.across import Across, acrosses
+from cl_bench.board.formats.across_table import given_across
+from cl_bench.board.formats.curves import spread_in_words
 from cl_bench.board.formats.figures import plain, scale_values
-from cl_bench.board.plots.panel import Panel, label, legend, look, scored_columns, with_legend
-from cl_bench.board.ranking import Board
-from cl_bench.board.scoring import Cell, Column
+from cl_bench.board.formats.layout import mark
+from cl_bench.board.formats.styles import in_brackets, key_to
+from cl_bench.board.given import letters
+from cl_bench.board.plots.panel import Panel, label, look, with_legend
+from cl_bench.board.tables import Board, Line
 from cl_bench.errors import InputError
-
-Lines = dict[str, list[tuple[Any, Cell]]]  # By name, each value of the parameter and its score.
 
 
 def panels(boards: Sequence[Board]) -> list[Panel]:
-    """A sweep's first parameter is on the axis, and there is a line for each setting of its others."""
+    """The lines of the table of --across. Without it, a sweep's first parameter is on the axis."""
     found = []
-    for board in boards:
-        table = board.tables[0]
-        for column in scored_columns(board):
-            by_parameter: dict[str, Lines] = defaultdict(lambda: defaultdict(list))
-            for line in filter(table.includes, table.lines):
-                if (sweep := line.entrant.row.sweep) and line.cells[column].scores:
-                    (parameter, value), *others = sweep.values.items()
-                    name = " ".join([line.entrant.sweep_name or sweep.of, *(f"{k}={_shown(v)}" for k, v in others)])
-                    by_parameter[parameter][name].append((value, line.cells[column]))
-            for parameter, lines in by_parameter.items():
-                found.append(with_legend(functools.partial(_draw, board, column, parameter, lines), list(lines)))
+    for across in (each for board in boards for each in acrosses(board)):
+        whole, given = across.board.tables[0], given_across(across)
+        scored = {
+            name: {text: x for text, x in own.items() if whole.includes(x) and x.cells[across.column].scores}
+            for name, own in across.lines.items()
+        }
+        if lines := {name: own for name, own in scored.items() if own}:
+            marks = letters(given[name] for name in lines)
+            names = [name + in_brackets(given[name], marks) for name in lines]
+            draw = functools.partial(_draw, across, list(lines.values()))
+            found.append(with_legend(draw, across.board, names, key_to(across.board, marks)))
     if not found:
         raise InputError("none of these rows is part of a sweep. Give a benchmark 'sweep', or run with --sweep.")
     return found
 
 
-def _draw(board: Board, column: Column, parameter: str, lines: Lines, axes: Axes) -> None:
-    values = {_shown(value): value for points in lines.values() for value, _ in points}
+def _draw(across: Across, lines: list[dict[str, Line]], axes: Axes) -> list[Any]:
+    board, column, values = across.board, across.column, across.values
     are_numbers = all(type(value) in (int, float) for value in values.values())
-    places = values if are_numbers else {text: place for place, text in enumerate(sorted(values))}
+    places = values if are_numbers else {text: place for place, text in enumerate(values)}
     handles = []
-    for index, points in enumerate(lines.values()):
-        ordered = sorted(((places[_shown(value)], cell) for value, cell in points), key=lambda point: point[0])
-        x, means, stds = np.array([(place, cell.mean, cell.std or 0) for place, cell in ordered]).T
-        style: dict[str, Any] = look(style_at(index)) | ({} if are_numbers else {"linestyle": "none"})
+    for own in lines:
+        points = [(places[text], own[text]) for text in values if text in own]
+        x, means, stds = np.array([(at, line.cells[column].mean, line.cells[column].std or 0) for at, line in points]).T
+        style: dict[str, Any] = look(next(iter(own.values())).entrant) | ({} if are_numbers else {"linestyle": "none"})
         handles.append(axes.errorbar(x, means, stds, capsize=2, elinewidth=0.7, **style))
+        for (at, line), mean in zip(points, means, strict=True):
+            if text := mark(line, column):
+                axes.annotate(f"({text})", (at, mean), (3, 2), textcoords="offset points", size=6, color=style["color"])
     if are_numbers and 0 < 10 * min(places.values()) <= max(places.values()):
         axes.set_xscale("log")
     if len(places) <= 8 or not are_numbers:
         axes.set_xticks(list(places.values()), [plain(text, 14) for text in places])
         axes.set_xticks([], minor=True)
-    scale_values(axes, np.array([cell.mean for points in lines.values() for _, cell in points]), column)
-    label(axes, board, column, parameter, spread_in_words(board.tables[0].seeds))
-    legend(axes, handles, list(lines))
-
-
-def _shown(value: Any) -> str:
-    return value if isinstance(value, str) else f"{value:g}" if type(value) is float else json.dumps(value)
+    scale_values(axes, np.array([line.cells[column].mean for own in lines for line in own.values()]), column)
+    label(
+        axes,
+        board,
+        column,
+        across.parameter,
+        f"{board.tables[0].span(column)}, {spread_in_words(board.tables[0].seeds)}",
+    )
+    return handles

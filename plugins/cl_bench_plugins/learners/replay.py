@@ -48,6 +48,7 @@ class ReplayAll(UpdateRule):
     """
 
     version = 1
+    keeps_every_example = True
     learn = ExperienceReplay.learn
 
     def __init__(

@@ -14,7 +14,7 @@ from cl_bench_plugins.metrics.so_far import pooled
 
 
 class AnytimeAccuracy(HeldOutScore):
-    """The accuracy on the classes seen so far, after `every` so many examples, whose mean over the stream is the score.
+    """The accuracy on the classes seen so far, after each `every` examples, whose mean over the stream is the score.
 
     Source: Koh et al. (2022), "Online Continual Learning on Class Incremental Blurry Task Configuration with Anytime
     Inference": A_AUC.

@@ -1,25 +1,37 @@
 "use strict";
 
-// The address says all that is shown: #VIEW?CHOICES, or #BENCHMARK.ROW for a row's dialog over its benchmark.
+// The address says all that is shown: #VIEW?CHOICES, or #BENCHMARK.ROW?CHOICES for a row's dialog over its benchmark.
 class View {
   constructor(section) {
     this.section = section;
-    const remember = () => history.replaceState(null, "", this.address());
-    this.tables = [...section.querySelectorAll("table.sortable")].map((table) => new SortableTable(table, remember));
-    this.explorer = section.matches(".board") ? new Explorer(section, remember) : null;
+    const changed = (redraws = true) => (redraws && this.show(), history.replaceState(null, "", this.address()));
+    this.tables = [...section.querySelectorAll("table.sortable")].map((table) => new SortableTable(table, changed));
+    this.chooser = this.tables.length ? new Chooser(section, this.tables, changed) : null;
+    this.explorer = this.chooser && section.matches(".board") ? new Explorer(section, this.chooser, changed) : null;
+  }
+
+  show() {
+    this.chooser?.apply();
+    this.explorer?.redraw();
   }
 
   load(query) {
     const sorts = (query.get("sort") ?? "").split(" ");
     this.tables.forEach((table, index) => table.sort(Number(sorts[index])));
+    this.chooser?.load(query);
     this.explorer?.load(query);
+    this.show();
+  }
+
+  choices(query = new URLSearchParams()) {
+    if (this.tables.some((table) => table.by)) query.set("sort", this.tables.map((table) => table.by).join(" "));
+    this.explorer?.save(query);
+    this.chooser?.save(query);
+    return String(query) ? `?${query}` : "";
   }
 
   address() {
-    const query = new URLSearchParams();
-    if (this.tables.some((table) => table.by !== 1)) query.set("sort", this.tables.map((table) => table.by).join(" "));
-    this.explorer?.save(query);
-    return `#${this.section.id}${String(query) ? `?${query}` : ""}`;
+    return `#${this.section.id}${this.choices()}`;
   }
 }
 
@@ -43,12 +55,14 @@ function route() {
     shown = views.get(section);
     document.title = `${section.querySelector("h1").textContent} - cl-bench`;
   }
-  if (isNew || (!row && location.hash !== shown.address())) shown.load(row ? new URLSearchParams() : query);
+  const table = query.get("table") ?? "0";
+  query.delete("table");
+  if (isNew || String(query) !== shown.choices().slice(1)) shown.load(query);
   if (isNew) {
     if (!isFirst) section.querySelector("h1").focus({ preventScroll: true });
     scrollTo(0, scrolls.get(location.hash) ?? 0);
   }
-  if (row) openRow(row, query.get("table") ?? "0", !isNew);
+  if (row) openRow(row, table, !isNew);
 }
 
 function openRow(row, table, isFromItsView) {
@@ -75,9 +89,18 @@ document.addEventListener("click", (event) => {
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   // The browser would scroll to a target that is hidden, and Back would not return to this place.
   event.preventDefault();
-  scrolls.set(location.hash, scrollY).delete(link.hash);
-  if (link.hash !== location.hash) history.pushState(null, "", link.hash);
+  const [id, search] = link.hash.split("?");
+  const isOfARow = document.getElementById(id.slice(1))?.matches(".view:not([hidden]) .rows article");
+  const address = isOfARow ? id + shown.choices(new URLSearchParams(search)) : link.hash;
+  scrolls.set(location.hash, scrollY).delete(address);
+  if (address !== location.hash) history.pushState(null, "", address);
   route();
+});
+
+document.querySelector("nav [type=search]").addEventListener("input", ({ target }) => {
+  for (const item of target.closest("ul").querySelectorAll("li:has(a)")) {
+    item.hidden = !item.textContent.toLowerCase().includes(target.value.trim().toLowerCase());
+  }
 });
 
 history.scrollRestoration = "manual";

@@ -1,7 +1,7 @@
 "use strict";
 
-// One plot, drawn by Bokeh. Names are never handed to Bokeh, which reads markup in labels: they go into the caption
-// and the readout, as text. The readout serves the mouse, touch and the keyboard alike.
+// One plot, drawn by Bokeh, which reads markup in any label that is not its PlainText. The readout serves the mouse,
+// touch and the keyboard alike.
 class Plot {
   constructor(figure) {
     this.figure = figure;
@@ -17,14 +17,30 @@ class Plot {
     this.area.addEventListener("keydown", (event) => this.step(event));
   }
 
-  // `series` is lists of points {x, y, low, high, mean, std, row, name, label, faded, text}. Each is drawn as a line if `joined`.
+  // `series` is lists of points {x, y, low, high, mean, std, row, name, label, text}. Each is drawn as a line if `joined`.
   show(picture) {
     this.figure.querySelector("figcaption").textContent = picture.caption;
-    this.figure.querySelector(".note").textContent = picture.note;
+    this.say(picture.notes);
+    const points = picture.points ?? picture.series.flat();
+    this.figure.offers = {
+      metric: picture.metric,
+      drawing: () => this.drawing(),
+      legend: new Map(points.map((point) => [point.row, point.name])),
+      csv: [["learner", picture.xName, "mean", "std", "given"], ...points.map((p) => [p.name, p.x, p.mean, p.std, p.row.given])],
+    };
     this.area.setAttribute("aria-label", picture.caption);
     this.area.setAttribute("aria-busy", "true");
     this.wanted = picture;
     this.drawn = this.drawn.then(() => this.wanted === picture && this.draw(picture)).catch(console.error);
+  }
+
+  say(notes) {
+    this.figure.querySelector(".note").textContent = notes.filter(Boolean).join(" ");
+  }
+
+  drawing() {
+    if (!this.view) return sheet(0, 0);
+    return new DOMParser().parseFromString(this.view.export("svg").ctx.get_serialized_svg(true), "image/svg+xml").documentElement;
   }
 
   async draw(picture) {
@@ -39,7 +55,7 @@ class Plot {
       const yRange = heightsOf(points, picture);
       if (points.some((point) => point.y < yRange[0])) {
         for (const point of points) [point.y, point.high] = [point.y, point.high].map((y) => Math.max(y, yRange[0] * 1.2));
-        this.figure.querySelector(".note").textContent = `${picture.note} Values below the axis are drawn at its foot.`.trim();
+        this.say([...picture.notes, "Values below the axis are drawn at its foot."]);
       }
       const plot = Bokeh.Plotting.figure({
         sizing_mode: "stretch_both",
@@ -50,6 +66,8 @@ class Plot {
         x_range: padded(points.map((point) => point.x), picture.logX, picture.joined ? 0.02 : 0.08),
         y_range: yRange,
         x_axis_label: picture.xLabel,
+        y_axis_label: new Bokeh.PlainText({ text: picture.yLabel }),
+        output_backend: "svg",
         outline_line_color: null,
       });
       styleAxes(plot, picture);
@@ -58,8 +76,8 @@ class Plot {
       this.view = await Bokeh.Plotting.show(plot, this.area.querySelector(".drawing"));
       await this.view.ready;
     }
-    // Bokeh's canvas goes blank when a page is laid out for paper, so a picture of it stands by.
-    const printed = this.view && Object.assign(new Image(), { className: "printed", alt: "", src: this.view.export("png").canvas.toDataURL() });
+    // Bokeh's drawing goes blank when a page is laid out for paper, so a picture of it stands by.
+    const printed = this.view && Object.assign(new Image(), { className: "printed", alt: "", src: addressOf(this.drawing()) });
     this.area.querySelector(".printed")?.remove();
     if (printed) this.area.append(printed);
     if (this.wanted === picture) this.area.setAttribute("aria-busy", "false");
@@ -188,7 +206,7 @@ function drawMarkers(plot, points, size) {
     y: points.map((point) => point.y),
     marker: points.map((point) => point.row.marker),
     line_color: points.map((point) => point.row.colour),
-    fill_color: points.map((point) => (point.faded ? "white" : point.row.colour)),
+    fill_color: points.map((point) => point.row.colour),
     line_width: 1.5,
     size,
   });

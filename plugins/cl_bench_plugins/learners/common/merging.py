@@ -50,7 +50,8 @@ class Merging(AmongOwnClasses):
             **training,
         )
         head = set(self.head_weights)
-        self.theta = {name: p for name, p in self.net.named_parameters() if p.requires_grad and p not in head}
+        trained = ((name, p) for name, p in self.net.named_parameters() if p.requires_grad)
+        self.theta: dict[str, torch.Tensor] = {name: p for name, p in trained if p not in head}
         if not self.theta:
             raise cl_bench.NotApplicable("it merges what lies before the head, and this network trains nothing there")
         self.theta |= {

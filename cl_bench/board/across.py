@@ -1,0 +1,100 @@
+"""A board by the value of one parameter: a line for each method, and a ranking for each value."""
+
+import dataclasses
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from cl_bench.board.ranking import mark_against, put_in_order
+from cl_bench.board.scoring import Column
+from cl_bench.board.tables import Board, Line, Table
+
+_MISSING = object()
+
+
+@dataclass
+class Across:
+    board: Board
+    parameter: str
+    column: Column
+    values: dict[str, Any]  # In order, by their text.
+    tables: dict[str, Table]  # By the value's text.
+    lines: dict[str, dict[str, Line]]  # By the method's name, and then by the value's text.
+
+
+def acrosses(board: Board) -> list[Across]:
+    """The one that was asked for, or else one for the first parameter of each sweep."""
+    swept = (next(iter(sweep.values)) for entrant in board.entrants if (sweep := entrant.row.sweep))
+    columns = board.columns if board.chosen else [board.ranked_on or board.columns[0]]
+    found = (
+        _across(board, name, c) for name in ([board.across] if board.across else dict.fromkeys(swept)) for c in columns
+    )
+    return [each for each in found if each.lines]
+
+
+def value_of(line: Line, parameter: str) -> Any:
+    row = line.entrant.row
+    if row.sweep and parameter in row.sweep.values:
+        return row.sweep.values[parameter]
+    value: Any = row.learner.settings
+    if parameter.startswith("network.") and row.learner.network:
+        value = {"network": row.learner.network.settings}
+    for key in parameter.split("."):
+        value = value.get(key, _MISSING) if isinstance(value, dict) else _MISSING
+    return value
+
+
+def has_parameter(board: Board, parameter: str) -> bool:
+    return any(value_of(line, parameter) is not _MISSING for line in board.tables[0].lines + board.tables[0].swept)
+
+
+def _across(board: Board, parameter: str, column: Column) -> Across:
+    whole, values = board.tables[0], {}
+    lines: dict[str, dict[str, Line]] = defaultdict(dict)
+    for line in sorted(whole.lines + whole.swept, key=lambda line: bool(line.entrant.row.sweep)):
+        sweep, value = line.entrant.row.sweep, value_of(line, parameter)
+        if value is not _MISSING and (not sweep or parameter in sweep.values):
+            others = (
+                f"{key}={_shown(own)}" for key, own in (sweep.values if sweep else {}).items() if key != parameter
+            )
+            name = " ".join([line.entrant.sweep_name or sweep.of, *others]) if sweep else line.entrant.name
+            values[_shown(value)] = value
+            lines[name].setdefault(_shown(value), _afresh(line, whole))  # The row's own run stands for its own value.
+    lines = _by_method(lines)
+    are_numbers = all(type(value) in (int, float) for value in values.values())
+    values = dict(sorted(values.items(), key=lambda item: item[are_numbers]))
+    tables = {}
+    for text in values:
+        own = [found[text] for found in lines.values() if text in found]
+        tables[text] = Table(whole.horizon, whole.seeds, own, window=whole.window)
+        put_in_order(tables[text], column if column.direction else None)
+        for baseline in (line for line in whole.lines + whole.swept if line.entrant is board.against):
+            its = next(
+                (found for found in lines.values() if any(x.entrant is board.against for x in found.values())), {}
+            )
+            mark_against(tables[text], [column], its.get(text, baseline))
+    return Across(board, parameter, column, values, tables, lines)
+
+
+def _afresh(line: Line, table: Table) -> Line:
+    """Without its place in the main table."""
+    why: dict[str, Any] = {"reason": "", "status": ""} if table.includes(line) else {}
+    return dataclasses.replace(line, rank=None, separated_from_next=None, separated_from=set(), against={}, **why)
+
+
+def _by_method(lines: dict[str, dict[str, Line]]) -> dict[str, dict[str, Line]]:
+    """Rows that were written out, such as er-200 and er-500, share a line if each has a value of its own."""
+    names = defaultdict(list)
+    for name, own in lines.items():
+        names[next(iter(own.values())).entrant.row.learner.use].append(name)
+    merged: dict[str, dict[str, Line]] = {}
+    for own_names in names.values():
+        joined = {text: line for name in own_names for text, line in lines[name].items()}
+        is_one = len(joined) == len(own_names) and all(len(lines[name]) == 1 for name in own_names)
+        merged |= {", ".join(sorted(own_names)): joined} if is_one else {name: lines[name] for name in own_names}
+    return merged
+
+
+def _shown(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:.12g}" if type(value) is float else json.dumps(value)
