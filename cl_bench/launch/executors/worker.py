@@ -42,6 +42,9 @@ _worth_importing: dict[str, None] = {}  # What calls have imported, of those and
 MEASURE_LATE = "cl_bench.running.late:measure_late"
 PROBE = "cl_bench.running.probe:probe"
 TURN = "cl_bench.running.turn:take_turn"
+# glibc gives each large tensor back when it is freed, and faults it in again at the next step. That took half of a
+# step of MiniLM. With these it keeps up to 1 GB for the next.
+_KEEPING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 class WorkerDied(Exception):
@@ -100,7 +103,7 @@ class Worker:
                     [sys.executable, "-P", "-m", __name__],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
-                    env={**os.environ, **self._variables},
+                    env={**_KEEPING_MEMORY, **os.environ, **self._variables},
                     start_new_session=True,  # Ctrl-C then reaches the coordinator alone, which stops its workers.
                 )
                 assert self._process.stdin
