@@ -14,6 +14,7 @@ x-metrics: &metrics [pooled-accuracy, average-incremental-accuracy, forgetting]
 benchmarks:
   # The first five of the usual ten tasks, with a tenth of their training images, on the tiny ViT at 128 pixels.
   - name: cifar-100-subset
+    note: "These are not ViT-B's scores: this is the tiny ViT at 128 pixels, with half of the classes, a tenth of their images and two passes. Nothing is tuned."
     stream: {use: class-split, dataset: cifar-100, order: content, class_order: 1993, classes_per_task: 10, tasks: 5, train_size: 500, test_size: 200, batch_size: 8}
     protocol: {epochs: 2, classes: seen, augment: [RandomHorizontalFlip]}
     defaults:
@@ -43,6 +44,7 @@ benchmarks:
 
   # All 77 classes, with about half of their training questions. Prompts and adapters need a ViT, so they are not here.
   - name: banking77
+    note: One pass over about half of the training questions. Nothing is tuned.
     stream:
       {use: class-split, dataset: banking77, shuffle_classes: true, classes_per_task: 11, train_size: 700, test_size: 220, batch_size: 8, tokenizer: "sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41", max_tokens: 128}
     protocol: {classes: seen}

@@ -4,6 +4,7 @@ name: quick
 seeds: [20, 30]
 benchmarks:
   - name: permuted-mnist
+    note: query-only and attention need hundreds of tasks to learn, so after these six they are near chance. The suite paper has them at full length.
     stream: {use: permuted-mnist, tasks: 6, size: 7, train_size: 2000, test_size: 200, batch_size: 20}
     evaluate: {every: 2, also: [1]}
     metrics: [forward, {use: backward, lags: [1]}, {use: retention, lags: [1]}, online, effective-rank]

@@ -178,7 +178,7 @@ def test_the_published_records_are_whole_and_are_their_suites(folder):
         assert list(gaps(record)) == []
         row = planned.get(record.row.label, record.row)  # An entry from outside has no row in the suite.
         assert (record.row.identity, record.row.chosen) == (row.identity, row.chosen)
-        for name in ("at_grid_edge", "about", "is_reference", "paper", "published"):
+        for name in ("at_grid_edge", "about", "note", "is_reference", "paper", "published"):
             assert getattr(record.row, name) == getattr(row, name), name
         assert record.row.stream.identity in {row.stream.identity for row in planned.values()}
 

@@ -55,9 +55,9 @@ def _across(board: Board, parameter: str, column: Column) -> Across:
     for line in sorted(whole.lines + whole.swept, key=lambda line: bool(line.entrant.row.sweep)):
         sweep, value = line.entrant.row.sweep, value_of(line, parameter)
         if value is not _MISSING and (not sweep or parameter in sweep.values):
-            others = (
-                f"{key}={_shown(own)}" for key, own in (sweep.values if sweep else {}).items() if key != parameter
-            )
+            own = next((x for x in whole.lines if sweep and x.entrant.row.name == sweep.of), None)
+            swept = (sweep.values if sweep else {}).items()
+            others = (f"{k}={_shown(v)}" for k, v in swept if k != parameter and not (own and value_of(own, k) == v))
             name = " ".join([line.entrant.sweep_name or sweep.of, *others]) if sweep else line.entrant.name
             values[_shown(value)] = value
             lines[name].setdefault(_shown(value), _afresh(line, whole))  # The row's own run stands for its own value.

@@ -131,6 +131,7 @@ class Row(_Model):
     score: Literal["last-tenth", "last"] = "last-tenth"
     published: dict[str, Published] = {}  # By the metric's identity.
     about: str = ""  # The first sentence of its suite's opening comment.
+    note: str = ""  # What its benchmark says under every table and figure.
     added_by_flag: bool = False
     sweep: Sweep | None = None
     overrides: list[str] = []

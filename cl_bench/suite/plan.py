@@ -172,6 +172,7 @@ def plan_from(source: Source, options: Options) -> Plan:
                 schedule=_schedule(benchmark),
                 score=benchmark.score,
                 about=opening_comment(document.text),
+                note=" ".join(benchmark.note.split()),
                 added_by_flag=choice.added_by_flag or choice.is_swept_by_flag,
                 sweep=Sweep(of=choice.sweep_of, values=choice.swept, by_flag=choice.is_swept_by_flag)
                 if choice.swept

@@ -194,6 +194,8 @@ class PublishedValues(_Section):
 class Benchmark(_Section):
     name: Name | None = None
     """By default the stream's."""
+    note: Annotated[str, Field(max_length=500)] = ""
+    """A caveat, which stands under every table and figure of this benchmark."""
     stream: StreamEntry
     """`use`, the stream's parameters, and `tasks`: the horizon, by default a finite stream's length."""
     protocol: ProtocolSection = ProtocolSection()

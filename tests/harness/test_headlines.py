@@ -17,7 +17,7 @@ from cl_bench.registry.summaries import opening_comment
 from cl_bench.suite.options import Options
 from cl_bench.suite.plan import make_plan
 from made_records import board_of, component, invoke, record, runs, shown, write
-from support import write_suite
+from support import run_here, write_suite
 
 
 def around(name, level, **options):
@@ -226,6 +226,13 @@ def test_figures_have_the_marks(swept):
 def test_a_wrong_row_or_parameter_is_refused(flags, message, swept):
     with pytest.raises(cl_bench.InputError, match=message):
         invoke("leaderboard", swept, *flags)
+
+
+def test_a_benchmarks_note_is_under_its_tables_and_figures(tmp_path):
+    results = run_here(tmp_path, ["knn"], note="Too short\n to tell.")
+    for format in ("table", "md", "latex", "json", "html"):
+        assert "Too short to tell." in results.table(format)
+    assert "Too short to tell." in results.plot().subfigs[0].legends[0].get_title().get_text()
 
 
 def test_a_benchmark_that_is_named_is_shown_alone_among_the_published(tmp_path):

@@ -1,5 +1,7 @@
 """Sweeps, and metrics that are added after a run."""
 
+import csv
+
 import pytest
 import torch
 
@@ -33,6 +35,15 @@ def test_a_flags_sweep_stays_on_the_board_and_shares_the_work_of_an_equal_row(tm
         "backprop",
         "knn support=7",
         "knn support=2",
+    }
+
+
+def test_a_row_joins_the_line_of_its_sweep_that_has_its_other_values(tmp_path):
+    found = run_here(tmp_path, [KNN], sweep={"knn": {"k": [1], "weights": ["uniform", "inverse-distance"]}})
+    lines = {row["learner"]: row for row in csv.DictReader(found.table("csv", across="k").splitlines())}
+    assert {name: (bool(row["k=1"]), bool(row["k=5"])) for name, row in lines.items()} == {
+        "knn": (True, True),
+        "knn weights=uniform": (True, False),
     }
 
 

@@ -53,7 +53,7 @@ def notes_on(board: Board, table: Table) -> list[str]:
 
 def caveats_of(table: Table) -> list[str]:
     """What holds for every score of a table, wherever one is shown."""
-    caveats = list(table.data_warnings)
+    caveats = [*dict.fromkeys(filter(None, (line.entrant.row.note for line in table.lines))), *table.data_warnings]
     full_length = max((line.entrant.full_length or 0 for line in table.ranked), default=0)
     if table.horizon < full_length:
         caveats.append(f"A short run: {table.horizon:,} of the suite's {full_length:,} tasks.")
