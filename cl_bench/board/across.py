@@ -45,22 +45,23 @@ def value_of(line: Line, parameter: str) -> Any:
     return value
 
 
-def has_parameter(board: Board, parameter: str) -> bool:
-    return any(value_of(line, parameter) is not _MISSING for line in board.tables[0].lines + board.tables[0].swept)
+def lines_with(board: Board, parameter: str) -> list[Line]:
+    """Those of the methods for which some row sets it. Where none does, its default may not even be in use."""
+    lines, key = board.tables[0].lines + board.tables[0].swept, parameter.partition(".")[0]
+    rows = ((line.entrant.method, line.entrant.row) for line in lines)
+    methods = {name for name, row in rows if key in row.learner.passed or (row.sweep and parameter in row.sweep.values)}
+    return [line for line in lines if line.entrant.method in methods and value_of(line, parameter) is not _MISSING]
 
 
 def _across(board: Board, parameter: str, column: Column) -> Across:
     whole, values = board.tables[0], {}
     lines: dict[str, dict[str, Line]] = defaultdict(dict)
-    for line in sorted(whole.lines + whole.swept, key=lambda line: bool(line.entrant.row.sweep)):
+    for line in sorted(lines_with(board, parameter), key=lambda line: bool(line.entrant.row.sweep)):
         sweep, value = line.entrant.row.sweep, value_of(line, parameter)
-        if value is not _MISSING and (not sweep or parameter in sweep.values):
-            own = next((x for x in whole.lines if sweep and x.entrant.row.name == sweep.of), None)
-            swept = (sweep.values if sweep else {}).items()
-            others = (f"{k}={_shown(v)}" for k, v in swept if k != parameter and not (own and value_of(own, k) == v))
-            name = " ".join([line.entrant.sweep_name or sweep.of, *others]) if sweep else line.entrant.name
+        if not sweep or parameter in sweep.values:
             values[_shown(value)] = value
-            lines[name].setdefault(_shown(value), _afresh(line, whole))  # The row's own run stands for its own value.
+            # The row's own run stands for its own value.
+            lines[_line_name(line, parameter, whole)].setdefault(_shown(value), _afresh(line, whole))
     lines = _by_method(lines)
     are_numbers = all(type(value) in (int, float) for value in values.values())
     values = dict(sorted(values.items(), key=lambda item: item[are_numbers]))
@@ -75,6 +76,16 @@ def _across(board: Board, parameter: str, column: Column) -> Across:
             )
             mark_against(tables[text], [column], its.get(text, baseline))
     return Across(board, parameter, column, values, tables, lines)
+
+
+def _line_name(line: Line, parameter: str, table: Table) -> str:
+    """With each other swept value that is not the row's own."""
+    if not (sweep := line.entrant.row.sweep):
+        return line.entrant.name
+    own = next((other for other in table.lines if other.entrant.row.name == sweep.of), None)
+    others = {key: value for key, value in sweep.values.items() if not (own and value_of(own, key) == value)}
+    words = (f"{key}={_shown(value)}" for key, value in others.items() if key != parameter)
+    return " ".join([line.entrant.sweep_name or sweep.of, *words])
 
 
 def _afresh(line: Line, table: Table) -> Line:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from cl_bench.board.across import has_parameter
+from cl_bench.board.across import lines_with
 from cl_bench.board.entrants import benchmarks
 from cl_bench.board.ranking import mark_against, rank
 from cl_bench.board.tables import ALL_AS_FLOATS, OPTIONAL_COLUMNS, Board
@@ -73,9 +73,12 @@ def boards_of(
     named = {*map(_composed, view.learners), view.against}
     boards = rank(narrowed, view.at or limits, view.seeds or seeds, metrics=metrics, named=named, whole=collection)
     if view.across:
-        known = (key for record in narrowed.records for key in record.row.learner.settings)
-        if not (boards := [board for board in boards if has_parameter(board, view.across)]):
-            raise InputError(f"--across: {unknown('parameter', view.across, dict.fromkeys(known))}")
+        rows = (record.row for record in narrowed.records)
+        known = (key for row in rows for key in (*row.learner.passed, *(row.sweep.values if row.sweep else ())))
+        if not (boards := [board for board in boards if lines_with(board, view.across)]):
+            raise InputError(
+                f"--across: among those that these rows set, there is {unknown('parameter', view.across, dict.fromkeys(known))}"
+            )
     for board in boards:
         board.asked, board.across = view.columns, view.across
         board.against = next((entrant for entrant in board.entrants if entrant.name == view.against), None)

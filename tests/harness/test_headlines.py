@@ -174,7 +174,7 @@ def test_across_ranks_within_each_column(swept):
     found = {name: (row["buffer=50 rank"], row["buffer=200 rank"], row["buffer=200"][:4]) for name, row in rows.items()}
     assert found == {"der": ("1", "2", "0.80"), "er": ("2", "1", "0.90")}
     text = invoke("leaderboard", swept, "--across", "buffer", "--format", "md")
-    assert "| er | 50.0% ± 0.0 (2) | **90.1% ± 0.1 (1)** |" in text and "having no buffer: plain." in text
+    assert "| er | 50.0% ± 0.0 (2) | **90.1% ± 0.1 (1)** |" in text and "do not set buffer: plain." in text
     (across,) = json.loads(invoke("leaderboard", swept, "--across", "buffer", "--format", "json"))["benchmarks"][0][
         "across"
     ]
@@ -182,8 +182,15 @@ def test_across_ranks_within_each_column(swept):
 
 
 def test_rows_that_were_written_out_share_a_line_across_their_parameter(tmp_path):
-    learners = {size: component("er").replace(identity=str(size), settings={"buffer": size}) for size in (200, 500)}
-    write(tmp_path, [record(f"er-{size}", 1, size / 1000, row={"learner": each}) for size, each in learners.items()])
+    learners = {
+        size: component("er").replace(identity=str(size), settings={"buffer": size}, passed=["buffer"] * (size == 200))
+        for size in (200, 500)
+    }
+    write(
+        tmp_path,
+        [record("unused", 1, 0.9, row={"learner": component("unused").replace(settings={"buffer": 500})})]
+        + [record(f"er-{size}", 1, size / 1000, row={"learner": each}) for size, each in learners.items()],
+    )
     (row,) = table(tmp_path, "--across", "buffer")
     assert (row["learner"], row["buffer=200"], row["buffer=500"]) == ("er-200, er-500", "0.2", "0.5")
 
@@ -219,7 +226,7 @@ def test_figures_have_the_marks(swept):
     ("flags", "message"),
     [
         (["--against", "ere"], "--against: no row 'ere'. Closest: 'er'"),
-        (["--across", "bufer"], "--across: no parameter 'bufer'. Closest: 'buffer'"),
+        (["--across", "bufer"], "there is no parameter 'bufer'. Closest: 'buffer'"),
         (["--across", "buffer", "--summary"], "only one of them"),
     ],
 )

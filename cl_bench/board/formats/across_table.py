@@ -44,7 +44,9 @@ def lay_out_across(across: Across) -> Layout:
     if lacking := [
         line.entrant.name for line in whole.lines if line.entrant not in shown and not line.entrant.row.sweep
     ]:
-        notes.append(f"Left out, for having no {across.parameter}: {listed(lacking)}.")
+        notes.append(f"Left out, since they do not set {across.parameter}: {listed(lacking)}.")
+    if board.against and any(x.entrant is board.against for own in across.lines.values() for x in own.values()):
+        notes.append(f"Each column is tested against its own score in the line of {board.against.name}, if it has one.")
     return Layout(
         name=name_of(board.suite, board.benchmark, board.heading(column), across.parameter),
         title=f"{board.benchmark}, across {across.parameter}",

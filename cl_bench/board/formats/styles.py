@@ -37,8 +37,8 @@ def style_at(place: int) -> Style:
 @functools.cache
 def _palette(count: int) -> list[str]:
     """Each further colour is the one that lies furthest from those before it, and is dark enough to see on white."""
-    grid = np.indices((18, 18, 18)).reshape(3, -1).T * 15
-    grid = grid[grid @ [0.3, 0.59, 0.11] < 175]
+    grid = np.indices((18, 18, 18)).reshape(3, -1).T * 13
+    grid = grid[grid @ [0.3, 0.59, 0.11] < 160]
     colours, nearest = list(_COLOURS), np.full(len(grid), np.inf)
     for place in range(count):
         if place == len(colours):

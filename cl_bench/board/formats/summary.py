@@ -9,10 +9,7 @@ from cl_bench.board.numbers import listed
 from cl_bench.board.standing import Part, Place, Standing
 from cl_bench.board.tables import suite_title
 
-_RULE = (
-    "A method with several rows on a benchmark counts by its best, which is named beside the score. That favours "
-    "methods with more rows."
-)
+_RULE = "A method with several rows on a benchmark counts by its best, which favours methods with more rows."
 _GROUPS = (
     "The mean rank is among those that are ranked on every benchmark here, and its interval is a bootstrap over seeds. "
     "Of two that share no group, the upper is significantly better in most benchmarks' own tables. Some within a group "
