@@ -27,9 +27,8 @@ def acrosses(board: Board) -> list[Across]:
     """The one that was asked for, or else one for the first parameter of each sweep."""
     swept = (next(iter(sweep.values)) for entrant in board.entrants if (sweep := entrant.row.sweep))
     columns = board.columns if board.chosen else [board.ranked_on or board.columns[0]]
-    found = (
-        _across(board, name, c) for name in ([board.across] if board.across else dict.fromkeys(swept)) for c in columns
-    )
+    parameters = [board.across] if board.across else dict.fromkeys(swept)
+    found = (_across(board, parameter, column) for parameter in parameters for column in columns)
     return [each for each in found if each.lines]
 
 
@@ -62,19 +61,17 @@ def _across(board: Board, parameter: str, column: Column) -> Across:
             values[_shown(value)] = value
             # The row's own run stands for its own value.
             lines[_line_name(line, parameter, whole)].setdefault(_shown(value), _afresh(line, whole))
-    lines = _by_method(lines)
     are_numbers = all(type(value) in (int, float) for value in values.values())
     values = dict(sorted(values.items(), key=lambda item: item[are_numbers]))
-    tables = {}
+    lines, tables = _by_method(lines, list(values)), {}
+    baseline = next((line for line in whole.lines + whole.swept if line.entrant is board.against), None)
+    its_line = next((own for own in lines.values() if board.against in [x.entrant for x in own.values()]), {})
     for text in values:
         own = [found[text] for found in lines.values() if text in found]
         tables[text] = Table(whole.horizon, whole.seeds, own, window=whole.window)
         put_in_order(tables[text], column if column.direction else None)
-        for baseline in (line for line in whole.lines + whole.swept if line.entrant is board.against):
-            its = next(
-                (found for found in lines.values() if any(x.entrant is board.against for x in found.values())), {}
-            )
-            mark_against(tables[text], [column], its.get(text, baseline))
+        if baseline:
+            mark_against(tables[text], [column], its_line.get(text, baseline))
     return Across(board, parameter, column, values, tables, lines)
 
 
@@ -94,7 +91,7 @@ def _afresh(line: Line, table: Table) -> Line:
     return dataclasses.replace(line, rank=None, separated_from_next=None, separated_from=set(), against={}, **why)
 
 
-def _by_method(lines: dict[str, dict[str, Line]]) -> dict[str, dict[str, Line]]:
+def _by_method(lines: dict[str, dict[str, Line]], values: list[str]) -> dict[str, dict[str, Line]]:
     """Rows that were written out, such as er-200 and er-500, share a line if each has a value of its own."""
     names = defaultdict(list)
     for name, own in lines.items():
@@ -103,7 +100,8 @@ def _by_method(lines: dict[str, dict[str, Line]]) -> dict[str, dict[str, Line]]:
     for own_names in names.values():
         joined = {text: line for name in own_names for text, line in lines[name].items()}
         is_one = len(joined) == len(own_names) and all(len(lines[name]) == 1 for name in own_names)
-        merged |= {", ".join(sorted(own_names)): joined} if is_one else {name: lines[name] for name in own_names}
+        in_order = sorted(own_names, key=lambda name: values.index(next(iter(lines[name]))))
+        merged |= {", ".join(in_order): joined} if is_one else {name: lines[name] for name in own_names}
     return merged
 
 

@@ -76,9 +76,8 @@ def boards_of(
         rows = (record.row for record in narrowed.records)
         known = (key for row in rows for key in (*row.learner.passed, *(row.sweep.values if row.sweep else ())))
         if not (boards := [board for board in boards if lines_with(board, view.across)]):
-            raise InputError(
-                f"--across: among those that these rows set, there is {unknown('parameter', view.across, dict.fromkeys(known))}"
-            )
+            message = unknown("parameter", view.across, dict.fromkeys(known))
+            raise InputError(f"--across: among those that these rows set, there is {message}")
     for board in boards:
         board.asked, board.across = view.columns, view.across
         board.against = next((entrant for entrant in board.entrants if entrant.name == view.against), None)

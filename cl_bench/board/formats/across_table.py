@@ -1,5 +1,7 @@
 """A board by the value of one parameter, laid out."""
 
+import dataclasses
+
 from cl_bench.board.across import Across
 from cl_bench.board.formats.caveats import caveats_of, subtitle_of, ties_explained, what_rows_ran_on
 from cl_bench.board.formats.layout import (
@@ -36,7 +38,9 @@ def lay_out_across(across: Across) -> Layout:
     fields.append(given_field(was_given))
     if "stored" in board.shown:
         sizes = [_sizes(list(own.values())) for own in across.lines.values()]
-        fields.append(Field("stored", "The least and the most that it stores.", sizes, Need.STORED, unit="bytes"))
+        fields.append(
+            Field("stored", "The least and the most that it stores.", sizes, Need.STORED, better="lower", unit="bytes")
+        )
     notes += dict.fromkeys(
         note for table in across.tables.values() for note in ties_explained(board, table) if "~" in note
     )
@@ -47,6 +51,7 @@ def lay_out_across(across: Across) -> Layout:
         notes.append(f"Left out, since they do not set {across.parameter}: {listed(lacking)}.")
     if board.against and any(x.entrant is board.against for own in across.lines.values() for x in own.values()):
         notes.append(f"Each column is tested against its own score in the line of {board.against.name}, if it has one.")
+    own_rows = [line for line in whole.lines if line.entrant in shown]
     return Layout(
         name=name_of(board.suite, board.benchmark, board.heading(column), across.parameter),
         title=f"{board.benchmark}, across {across.parameter}",
@@ -55,7 +60,7 @@ def lay_out_across(across: Across) -> Layout:
         fields=fields,
         lines=[list(own.values()) for own in across.lines.values()],
         given=was_given,
-        notes=[*notes, *what_rows_ran_on(whole), *marks_explained(board)],
+        notes=[*notes, *what_rows_ran_on(dataclasses.replace(whole, lines=own_rows)), *marks_explained(board)],
         typeset=board.typeset,
     )
 

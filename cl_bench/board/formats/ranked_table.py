@@ -24,7 +24,8 @@ def lay_out(board: Board, table: Table) -> Layout:
     first[0].need = Need.ALWAYS
 
     def field(heading: str, entry: Callable[[Line], Entry], need: Need, unit: str = "") -> Field:
-        return Field(heading, MEANINGS[heading], list(map(entry, lines)), need, not unit, unit=unit)
+        better = "lower" if unit in ("bytes", "seconds") else None
+        return Field(heading, MEANINGS[heading], list(map(entry, lines)), need, not unit, better, unit)
 
     def optional(name: str, need: Need) -> Need:
         return Need.ALWAYS if name in board.asked else need
@@ -80,7 +81,9 @@ def _scores(board: Board, table: Table, column: Column, has_scores: bool) -> lis
     if "published" in board.shown and any(line.published(column) for line in table.lines):
         need = Need.ALWAYS if "published" in board.asked else max(need, Need.SCORE)
         entries = [_published(line, column) for line in table.lines]
-        fields.append(Field(f"published {heading}", MEANINGS["published"], entries, need, unit=column.unit))
+        fields.append(
+            Field(f"published {heading}", MEANINGS["published"], entries, need, False, column.direction, column.unit)
+        )
     return fields
 
 

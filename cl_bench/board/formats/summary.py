@@ -58,6 +58,7 @@ def lay_out_standing(standing: Standing) -> Layout:
                 "The most that it stores on any of them.",
                 list(map(stored_entry, sizes)),
                 Need.STORED,
+                better="lower",
                 unit="bytes",
             )
         )

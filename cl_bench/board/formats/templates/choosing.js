@@ -26,8 +26,7 @@ class Chooser {
     }
     this.keys = [...names.keys()];
     this.rowSwitches.append(...[...names].map(([key, name]) => makeSwitch(key, name)));
-    // A row is never shown without its name, its rank and what it was given.
-    const headings = tables.flatMap((table) => table.headings).filter((h) => !h.matches(".given, .text[data-key=rank], .text[data-key=learner]"));
+    const headings = tables.flatMap((table) => table.headings).filter((heading) => !heading.matches(ALWAYS_SHOWN));
     const columns = new Map(headings.map((heading) => [heading.dataset.key, heading]));
     this.columnSwitches.append(...[...columns].map(([key, heading]) => makeSwitch(key, heading.textContent)));
     for (const heading of tables[0].headings.filter((heading) => !heading.matches(".text"))) {

@@ -1,5 +1,8 @@
 "use strict";
 
+// A row is never shown without its name, its rank and what it was given.
+const ALWAYS_SHOWN = ".given, .text[data-key=rank], .text[data-key=learner]";
+
 // A table that sorts by any heading, shows what is chosen, and keeps its rank, name and score in view.
 class SortableTable {
   constructor(table, onSort) {
@@ -52,9 +55,8 @@ class SortableTable {
 
   show(isRowShown, hiddenColumns) {
     for (const row of this.rows) row.hidden = !row.dataset.keys.split(" ").some(isRowShown);
-    for (const row of this.table.rows) {
-      this.headings.forEach((heading, column) => (row.cells[column].hidden = hiddenColumns.has(heading.dataset.key)));
-    }
+    const areHidden = this.headings.map((heading) => hiddenColumns.has(heading.dataset.key) && !heading.matches(ALWAYS_SHOWN));
+    for (const row of this.table.rows) areHidden.forEach((isHidden, column) => (row.cells[column].hidden = isHidden));
     const [shown, all] = [this.shownRows.length, this.rows.length];
     const said = `${shown} of ${all} rows are shown. Ranks, tests and bold are among all ${all}.`;
     this.ranking.querySelector(".chosen").textContent = shown < all ? said : "";
