@@ -184,7 +184,7 @@ def make_network(
     from cl_bench.toolkit.networks import build, recipe
 
     name, given = name_and_parameters(name)
-    return build(recipe(name, given | to_jsonable_python(parameters), _catalog(plugin)), problem, seed)
+    return build(recipe(name, given | _plain(parameters), _catalog(plugin)), problem, seed)
 
 
 def network_identity(name: str, /, **parameters: Any) -> str:
@@ -199,9 +199,16 @@ def _registered(kind: Kind, name: str, plugin: Any, parameters: dict[str, Any]) 
 
 def _resolved(kind: Kind, name: str, catalog: Catalog, parameters: dict[str, Any]) -> Component:
     try:
-        return resolve(catalog.find(kind, name), to_jsonable_python(parameters), {}, catalog)
+        return resolve(catalog.find(kind, name), _plain(parameters), {}, catalog)
     except ParameterError as error:
         raise InputError(f"{kind} {name!r}: {error}") from None
+
+
+def _plain(parameters: dict[str, Any]) -> dict[str, Any]:
+    def refuse(value: Any) -> None:
+        raise InputError(f"a suite could not give {value!r} as a parameter. To pass it, call the class itself")
+
+    return to_jsonable_python(parameters, fallback=refuse)
 
 
 def _catalog(plugin: Any) -> Catalog:

@@ -81,6 +81,11 @@ def test_weights_depend_on_the_seed_alone_and_leave_the_generator_as_it_was():
     assert torch.equal(cl_bench.make_learner("replay", IMAGES, 1, network="convnet").net[0].weight, first)
 
 
+def test_a_parameter_that_no_suite_could_give_is_refused():
+    with pytest.raises(cl_bench.InputError, match="call the class itself"):
+        cl_bench.make_learner("replay", IMAGES, 1, network=lambda problem, seed: nn.Flatten())
+
+
 def test_dense_init_changes_the_dense_layers_and_leaves_the_convolutions():
     usual, xavier = (cl_bench.make_network("convnet", CIFAR, 1, dense_init=init) for init in ("torch", "xavier"))
     for before, layer in zip(usual, xavier, strict=True):
