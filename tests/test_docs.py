@@ -95,7 +95,7 @@ def test_the_example_of_a_pretrained_model(tmp_path):
     (tmp_path / "suite.yaml").write_text(text := examples("docs/own-data.md", "yaml")[1])
     board = cl_bench.run(tmp_path / "suite.yaml", out=tmp_path / "out", seeds=1, debug=True).leaderboard
     board = board[board.metric == "average-accuracy"]
-    assert (len(text.splitlines()), board["rank"].count(), board["mean"].max()) == (6, 10, 1)
+    assert (len(text.splitlines()), board["mean"].count(), board["mean"].max()) == (6, 10, 1)
 
 
 def test_the_example_of_lists_of_images(tmp_path):

@@ -54,6 +54,6 @@ def test_a_wheel_holds_everything_and_runs_outside_the_checkout(tmp_path):
         20,
         "--with-published",
     ]
-    lines = clbench("run", "paper", *arguments, cwd=tmp_path, env=environment).stdout.splitlines()
-    assert sum(line[:1].isdigit() and line.endswith("published") for line in lines) == 14
-    assert sum(line[:1].isdigit() and line.endswith("set engine=torch") for line in lines) == 1
+    lines = clbench("run", "paper", "--wide", *arguments, cwd=tmp_path, env=environment).stdout.splitlines()
+    assert sum(line[:1].isdigit() and "published" in line for line in lines) == 8
+    assert sum(line[:1].isdigit() and "changed" in line for line in lines) == 1

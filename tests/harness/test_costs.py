@@ -177,4 +177,5 @@ def test_rows_in_the_earlier_count_are_marked_in_tables_and_plots(tmp_path):
     notes = mixed.leaderboard.set_index("learner").note.fillna("").to_dict()
     assert notes == {"new": "", "old": "stored inputs counted as float32", "none": ""}
     figure = mixed.plot("cost", column="stored")
-    assert {"new", "old (float32)", "none"} <= {text.get_text().strip() for text in figure.findobj(Text)}
+    texts = {text.get_text().strip() for text in figure.findobj(Text)}
+    assert {"new [a]", "old [a,b]", "none", "[a] keeps examples; [b] float32 sizes."} <= texts

@@ -237,12 +237,12 @@ def test_a_networks_code_settings_and_weights_are_in_the_identity(tmp_path):
     assert {name for name, each in after.items() if each.identity == before[name]} == {"backprop", "mlp"}
 
 
-def test_a_table_shows_the_networks_only_where_they_differ(tmp_path):
+def test_a_table_names_the_networks_and_shows_their_sizes_where_they_differ(tmp_path):
     suite = {"stream": STREAM, "plugins": [RESIDUAL], "defaults": {"network": "residual"}}
     run_here(tmp_path, ["backprop", "decayed"], **suite)
-    assert "| network |" not in (tmp_path / "out" / "leaderboard.md").read_text("utf-8")
+    assert "| parameters |" not in (tmp_path / "out" / "leaderboard.md").read_text("utf-8")
     run_here(tmp_path, ["backprop", "decayed", {"use": "replay", "network": "mlp", "hidden": [2]}], **suite)
     assert records(tmp_path / "out")["backprop", 1].network.parameters == 40 + 2 * (144 + 8) + 50
     table = (tmp_path / "out" / "leaderboard.md").read_text("utf-8")
-    assert "| residual | 394 |" in table
-    assert "| mlp | 130 |" in table
+    assert "replay ran on the network mlp; every other row on the network residual." in table
+    assert "| 394 |" in table and "| 130 |" in table

@@ -146,6 +146,7 @@ def test_the_harness_never_names_a_plugin():
     nodes, catalog = nodes_under("cl_bench"), Catalog()
     # These are also a way to choose settings, a schedule, the harness's own `cl_bench.network`, and a format.
     names = {name for kind in KINDS for name in catalog.names(kind)} - {"paper", "constant", "mlp", "table"}
+    names -= {"class-incremental"}  # A suite, but also a scenario.
     names -= {"lora", "pretrained"}  # A learner and a suite, but also parameters that any network may have.
     assert not {module for module in imports(nodes) if module.startswith("cl_bench_plugins")}
     assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}

@@ -67,7 +67,7 @@ def test_a_task_with_nothing_held_out_is_refused_only_if_a_metric_will_need_it(t
 @pytest.mark.parametrize(
     ("stream", "options", "note"),
     [
-        (SMALL_SPLIT, {"tasks": 2}, "A short run: the suite goes to task 5."),
+        (SMALL_SPLIT, {"tasks": 2}, "A short run: 2 of the suite's 5 tasks."),
         (SMALL_SPLIT | {"tasks": 2}, {}, "The suite cuts this stream short: it has 5 tasks."),
         (SMALL_SPLIT, {}, None),
     ],

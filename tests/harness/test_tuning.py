@@ -221,7 +221,7 @@ def test_paths_in_defaults_dotted_keys_and_sweeps_follow_the_tuned_suite(suite, 
     path = suite(learners, defaults={"other": {"log": "b.txt"}}, sweep={"swept": {"other.file": ["a.txt"]}})
     output = tune(path, tmp_path / "elsewhere" / "tuned.yaml").output
     before, after = rows(path), rows(output)
-    assert [len(row.learner.files) for row in after.values()] == [1, 2, 2]
+    assert [len(row.learner.files) for row in after.values()] == [1, 2, 1, 2]
     assert after["a.txt"].identity == before["a.txt"].identity
 
 

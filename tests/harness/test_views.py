@@ -190,7 +190,7 @@ def test_the_figures_hold_the_records_numbers(swept):
     assert lines_of(swept.plot("cost", learner="knn", column="stored"))[0] == [
         [stored, board["knn", "average-accuracy"]]
     ]
-    names = [label.get_text() for label in swept.plot("ranks").axes[0].get_yticklabels()]
+    names = [label.get_text().partition(" [")[0] for label in swept.plot("ranks").axes[0].get_yticklabels()]
     assert names == swept.summary().learner.tolist()
 
 

@@ -12,7 +12,8 @@ from cl_bench.registry.parameters import signature_of
 from support import shared
 
 CATALOG = Catalog()
-PLUGINS = [entry for kind in CODE_KINDS for entry in CATALOG.registrations(kind)]
+# The checks have no problem of token ids, so test_tokens.py tests the network that needs them.
+PLUGINS = [entry for kind in CODE_KINDS for entry in CATALOG.registrations(kind) if entry.name != "hugging-face"]
 SMALL_IMAGES = {"size": 7, "train_size": 200, "test_size": 50}  # This size ships with the package.
 TOO_SLOW = {
     "randumb": {"features": 100},

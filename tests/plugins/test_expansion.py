@@ -167,7 +167,7 @@ def test_memo_copies_only_the_last_stage(train_trunk):
     assert is_unchanged(net.branches[0], before.branches[0])
     assert is_unchanged(net.body.stem, before.body.stem) is not train_trunk
     added = len(list(net.parameters())) - len(list(before.parameters()))
-    assert added == len(list(cl_bench.make_network(RESNET, PROBLEM, 0).stages[-1].parameters()))
+    assert added == len(list(cl_bench.make_network(RESNET, PROBLEM, 0).blocks[-1].parameters()))
 
 
 def test_memo_with_an_empty_trunk_is_dynamic_expansion():
@@ -234,7 +234,7 @@ def test_a_run_that_stops_after_every_pass_ends_the_same(tmp_path, monkeypatch):
 def test_resnet_32_has_the_size_and_the_start_of_pycils():
     net = cl_bench.make_network("resnet-32", PROBLEM, 0)
     assert sum(p.numel() for p in net.parameters()) - 65 * 7 == 463_504
-    widening = net.stages[2][0].conv1
+    widening = net.blocks[2][0].conv1
     assert widening.weight.std().item() == pytest.approx(math.sqrt(2 / (9 * 64)), rel=0.03)
     assert cl_bench.initial_bound(widening) == pytest.approx(math.sqrt(6 / (9 * 64)))
 

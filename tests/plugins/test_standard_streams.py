@@ -9,6 +9,7 @@ from PIL import Image
 
 import cl_bench
 from cl_bench.data.tasks import Tasks
+from cl_bench.state.examples import ROWS_SAMPLED
 from cl_bench_plugins.streams import file_datasets, image_files, inputs
 from cl_bench_plugins.streams.class_split import ClassSplit
 from cl_bench_plugins.streams.mnist_360 import _turned
@@ -113,7 +114,7 @@ def test_a_folder_too_large_for_memory_keeps_its_paths_and_gives_the_same_tasks(
 def test_a_learner_that_reviews_a_folder_on_disk_is_not_taken_to_have_opened_it(tmp_path, monkeypatch):
     monkeypatch.setattr(image_files, "BYTES_IN_MEMORY", 10)
     stream = {"use": "class-split", "dataset": "folder", "path": str(folder(tmp_path / "images")["path"])}
-    assert run_here(tmp_path, [{"use": "joint", "boundaries": True}], stream=stream).leaderboard["rank"].tolist() == [1]
+    assert run_here(tmp_path, [{"use": "joint", "boundaries": True}], stream=stream).leaderboard["mean"].count() == 1
 
 
 def test_each_training_image_is_made_once_however_often_a_metric_looks_back(tmp_path, monkeypatch):
@@ -125,7 +126,7 @@ def test_each_training_image_is_made_once_however_often_a_metric_looks_back(tmp_
     run_here(
         tmp_path, ["constant"], stream=stream, metrics=["average-accuracy", "retention", "forward-transfer", "online"]
     )
-    assert made[60] == 12 * 60
+    assert made[60] == 12 * 60 + ROWS_SAMPLED  # Those show what a stored image takes.
 
 
 def test_a_subclass_that_changes_task_is_not_passed_by(tmp_path, monkeypatch):

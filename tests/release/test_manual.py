@@ -25,7 +25,7 @@ def examples(tmp_path, monkeypatch):
 
 def ranked(results):
     assert results.failures == []
-    assert results.leaderboard["rank"].notna().all()
+    assert (results.leaderboard["rank"].notna() | results.leaderboard.note.str.startswith("a reference")).all()
     return set(results.leaderboard.learner)
 
 

@@ -13,18 +13,18 @@ from cl_bench_plugins.networks.images import image_shape
 
 
 class ResNet(nn.Module):
-    """A `stem`, then `stages` of blocks, and a `head` that reads each channel's mean over positions."""
+    """A `stem`, then `blocks` grouped in stages, and a `head` that reads each channel's mean over positions."""
 
     def __init__(self, colours: int, width: int) -> None:
         super().__init__()
         self.stem = nn.Sequential(_convolution(colours, width), nn.BatchNorm2d(width), nn.ReLU(inplace=True))
-        self.stages = nn.Sequential()
+        self.blocks = nn.Sequential()
         self.head: nn.Linear
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = _channels_last(self.stem(_channels_last(x)))  # A grey image's layout is not handed on by the stem.
         # Taken over this view, the mean hands back a gradient with channels last too. Mixed layouts are slow.
-        return self.head(self.stages(x).movedim(-3, -1).mean((1, 2)))
+        return self.head(self.blocks(x).movedim(-3, -1).mean((1, 2)))
 
 
 class ResNet18(ResNet):
@@ -40,11 +40,11 @@ class ResNet18(ResNet):
 
     def __init__(self, problem: cl_bench.Problem, seed: int, width: PositiveInt = 64) -> None:
         super().__init__(image_shape(problem, "resnet-18")[0], width)
-        self.stages.append(nn.Sequential(Block(width), Block(width)))
+        self.blocks.append(nn.Sequential(Block(width), Block(width)))
         for before in (width, 2 * width, 4 * width):
             after = 2 * before
             shortcut = nn.Sequential(Projection(before, after, 1, stride=2, bias=False), nn.BatchNorm2d(after))
-            self.stages.append(nn.Sequential(Block(before, shortcut), Block(after)))
+            self.blocks.append(nn.Sequential(Block(before, shortcut), Block(after)))
         self.head = nn.Linear(8 * width, problem.outputs)
 
 
@@ -68,10 +68,10 @@ class ResNet32(ResNet):
 
     def __init__(self, problem: cl_bench.Problem, seed: int, width: PositiveInt = 16, blocks: PositiveInt = 5) -> None:
         super().__init__(image_shape(problem, "resnet-32")[0], width)
-        self.stages.append(nn.Sequential(*(Block(width) for _ in range(blocks))))
+        self.blocks.append(nn.Sequential(*(Block(width) for _ in range(blocks))))
         for before in (width, 2 * width):
             rest = (Block(2 * before) for _ in range(blocks - 1))
-            self.stages.append(nn.Sequential(Block(before, PaddedShortcut()), *rest))
+            self.blocks.append(nn.Sequential(Block(before, PaddedShortcut()), *rest))
         self.head = nn.Linear(4 * width, problem.outputs)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):

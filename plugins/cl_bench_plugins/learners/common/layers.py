@@ -69,7 +69,7 @@ def trying(net: nn.Module, problem: cl_bench.Problem) -> Iterator[torch.Tensor]:
     """Gives made-up inputs, with the network in eval mode so that they leave no mark on it."""
     with in_eval_mode(net):
         x = torch.rand(2, *problem.input_shape, generator=torch.Generator().manual_seed(0))
-        yield x.to(problem.device, problem.input_dtype)
+        yield x.to(problem.device, problem.input_dtype if problem.tokenizer else x.dtype)
 
 
 @contextlib.contextmanager
