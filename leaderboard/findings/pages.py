@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import claims, field, readme, support
+from . import adapting, claims, field, readme, support
 from .scores import LEADERBOARD
 
 TABLES: dict[Path, Sequence[Callable[[], str]]] = {
@@ -11,6 +11,7 @@ TABLES: dict[Path, Sequence[Callable[[], str]]] = {
     LEADERBOARD / "paper" / "claims.md": claims.TABLES,
     LEADERBOARD / "field.md": field.TABLES,
     LEADERBOARD / "pretrained" / "findings.md": support.TABLES,
+    LEADERBOARD / "adapting" / "findings.md": adapting.TABLES,
 }
 
 

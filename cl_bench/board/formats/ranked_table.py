@@ -47,7 +47,7 @@ def lay_out(board: Board, table: Table) -> Layout:
     parts = {"frozen": has_frozen, "model": has_frozen or has_examples, "examples": has_examples}
     for name in (name for name, is_there in parts.items() if is_there and "stored" in board.shown):
         fields.append(field(name, _part(f"{name.removesuffix('s')}_bytes"), Need.DETAIL, "bytes"))
-    if len({line.network.parameters for line in lines if line.network} - {0}) > 1:
+    if len({line.network.parameters for line in lines if line.network} - {0}) > 1 and not board.asked:
         fields.append(field("parameters", _parameters, Need.DETAIL, "count"))
     return Layout(
         name=name_of(
