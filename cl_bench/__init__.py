@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from cl_bench.api import run as run
     from cl_bench.board.results import Results as Results
     from cl_bench.commands.check.api import check as check
+    from cl_bench.data.augmentation import make_transforms as make_transforms
     from cl_bench.interfaces.data import data_dir as data_dir
     from cl_bench.interfaces.learner import Learner as Learner
     from cl_bench.interfaces.metric import Context as Context
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from cl_bench.toolkit.mlp import initial_bound as initial_bound
     from cl_bench.toolkit.mlp import network as network
     from cl_bench.toolkit.reservoir import Reservoir as Reservoir
-    from cl_bench.toolkit.transforms import make_transforms as make_transforms
     from cl_bench.toolkit.vit import require_vit as require_vit
     from cl_bench.toolkit.vit import vit_features as vit_features
 
@@ -51,6 +51,7 @@ _EXPORTS = {
     "api": ["load", "make_learner", "make_network", "make_stream", "network_identity", "read", "run"],
     "board.results": ["Results"],
     "commands.check.api": ["check"],
+    "data.augmentation": ["make_transforms"],
     "interfaces.data": ["data_dir"],
     "interfaces.learner": ["Learner"],
     "interfaces.metric": ["Context", "Metric"],
@@ -67,7 +68,6 @@ _EXPORTS = {
     "toolkit.lora": ["Lora"],
     "toolkit.mlp": ["initial_bound", "network"],
     "toolkit.reservoir": ["Reservoir"],
-    "toolkit.transforms": ["make_transforms"],
     "toolkit.vit": ["require_vit", "vit_features"],
 }
 

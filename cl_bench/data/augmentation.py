@@ -6,12 +6,28 @@ from typing import Any
 import numpy as np
 import torch
 
+from cl_bench.data.transforms import composed
 from cl_bench.errors import BadProtocol
 from cl_bench.interfaces.problem import Problem
 
 _AUGMENTING = 2**31 + 2  # Sets these draws apart from the others that are keyed by seed and task.
 # A CPU is quickest on about so many values at a time, and on large images one by one.
 _VALUES_IN_CACHE, _VALUES_OF_A_SMALL_IMAGE = 2**19, 2**16
+
+
+def make_transforms(entries: Sequence[str | Mapping[str, Any]], problem: Problem | None = None, seed: int = 0) -> Any:
+    """One callable that applies these of `torchvision.transforms.v2` in turn, as `augment` and `preprocess` list them.
+
+    Each is a name, or a mapping of `use` and its arguments. An enum's member or a dtype is given by name, as in
+    `{use: AutoAugment, policy: cifar10}`, and `transforms` is another such list. A fault raises InputError.
+
+    Given a `problem`, it is called as `transform(x, step)` on a batch of that problem's images, normalised or not. Each
+    image then has its own draw, which depends only on `seed`, `step` and its row. Make it in a learner's constructor.
+    """
+    if problem is None:
+        return composed(entries)
+    made = Augmentation(entries, problem, seed)
+    return lambda x, step: made.of_plain(x, made.draws((0, step), len(x)))  # The protocol's tasks count from 1.
 
 
 class Augmentation:

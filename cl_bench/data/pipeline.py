@@ -8,8 +8,8 @@ import torch
 from torchvision.transforms import v2
 
 from cl_bench.data.batched import Step, steps_for
+from cl_bench.data.transforms import composed
 from cl_bench.errors import BadProtocol, InputError, one_line
-from cl_bench.toolkit.transforms import make_transforms
 
 _TRIALS = 24
 _twister = np.random.RandomState()  # Seeding one is much quicker than making one.
@@ -18,7 +18,7 @@ _twister = np.random.RandomState()  # Seeding one is much quicker than making on
 class Pipeline:
     def __init__(self, entries: Sequence[str | Mapping[str, Any]], shape: tuple[int, ...]) -> None:
         try:
-            transforms = make_transforms(entries).transforms
+            transforms = composed(entries).transforms
         except InputError as error:
             raise BadProtocol(f"augment: {error}") from error
         if any(isinstance(transform, v2.Normalize) for transform in _all_in(transforms)):
@@ -51,7 +51,7 @@ class Pipeline:
 
     def try_out(self, shape: tuple[int, ...], dtype: torch.dtype, what: str) -> None:
         """Several times, since some choose among others. Then again, with each that has a chance made to act."""
-        certain = make_transforms(self._entries).transforms
+        certain = composed(self._entries).transforms
         for transform in _all_in(certain):
             if isinstance(transform, v2.RandomChoice):
                 transform.p = [1 / len(transform.p)] * len(transform.p)

@@ -222,6 +222,13 @@ def test_it_refuses_with_the_cause(cls, settings, error, words):
         made(cls, **settings)
 
 
+@pytest.mark.parametrize(("settings", "expected"), [({}, (0, 0.01)), ({"init_range": [-1, 1]}, (-1, 1))])
+def test_l2ps_prompts_start_within_their_range(settings, expected):
+    problem = cl_bench.Problem("classification", (3, 8, 8), 4)
+    prompts = cl_bench.make_learner("l2p", problem, 1, network=tiny.VIT, **settings).prompts.detach()
+    assert tuple(map(float, prompts.aminmax())) == pytest.approx(expected, abs=expected[1] / 50)
+
+
 def test_a_run_resumes_exactly_within_a_task(tmp_path, monkeypatch):
     stream = {"use": "class-split", "size": 7, "train_size": 6, "test_size": 10, "batch_size": 6}
     shallow = {"network": tiny.VIT | {"options": tiny.VIT["options"] | {"depth": 2}}}

@@ -46,9 +46,9 @@ class DualPrompt(PromptLearner):
         super().__init__(problem, seed, clip=clip, **training)
         self.require_blocks("shared_blocks and expert_blocks", [*shared_blocks, *expert_blocks])
         self.shared_blocks, self.expert_blocks, self.pull = shared_blocks, expert_blocks, pull
-        self.shared = self.small_parameter(len(shared_blocks), 2, shared_length)
-        self.experts = nn.ParameterList([self.small_parameter(len(expert_blocks), 2, expert_length)])
-        self.keys = nn.ParameterList([self.small_parameter()])
+        self.shared = self.uniform(len(shared_blocks), 2, shared_length)
+        self.experts = nn.ParameterList([self.uniform(len(expert_blocks), 2, expert_length)])
+        self.keys = nn.ParameterList([self.uniform()])
         self.net.register_parameter("shared", self.shared)
         self.net.add_module("experts", self.experts)
         self.net.add_module("keys", self.keys)
@@ -56,7 +56,7 @@ class DualPrompt(PromptLearner):
     def on_task_start(self, task: cl_bench.TrainingTask) -> None:
         if task.number > 1:
             self.experts.requires_grad_(False).append(nn.Parameter(self.experts[-1].clone()))
-            self.keys.requires_grad_(False).append(self.small_parameter())
+            self.keys.requires_grad_(False).append(self.uniform())
         super().on_task_start(task)
 
     def loss(self, x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:

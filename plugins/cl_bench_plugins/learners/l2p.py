@@ -20,6 +20,8 @@ class L2p(PromptLearner):
     The loss is the cross-entropy among the task's classes, less `pull` times the sum of those cosines. Unless `lr` is
     given, it is 0.03 times the batch's size over 256. The authors make 5 passes in batches of 128.
 
+    Prompts and keys start uniform over `init_range`. PILOT has `[-1, 1]`, which forgets far less over short tasks.
+
     Departure: their code gives a whole batch the prompts that most of its images chose, which at test tells an image
     about its neighbours' classes. Here each image has its own, in training too. Classes not yet seen are ruled out.
     """
@@ -35,6 +37,7 @@ class L2p(PromptLearner):
         length: PositiveInt = 10,
         top: PositiveInt = 4,
         pull: Rate = 1.0,
+        init_range: tuple[float, float] = (0.0, 0.01),
         clip: Positive | None = 1.0,
         renew_optimizer: bool = True,
         **training: Any,
@@ -43,7 +46,7 @@ class L2p(PromptLearner):
             raise cl_bench.InputError(f"an image cannot take the top {top} prompts of a pool of {pool}")
         super().__init__(problem, seed, clip=clip, renew_optimizer=renew_optimizer, **training)
         self.top, self.pull = top, pull
-        self.prompts, self.keys = self.small_parameter(pool, length), self.small_parameter(pool)
+        self.prompts, self.keys = (self.uniform(*shape, within=init_range) for shape in ([pool, length], [pool]))
         self.net.register_parameter("prompts", self.prompts)
         self.net.register_parameter("keys", self.keys)
 

@@ -94,9 +94,10 @@ class PromptLearner(cl_bench.GradientLearner):
 
         return tuple(own.values()), scores
 
-    def small_parameter(self, *shape: int) -> nn.Parameter:
-        """Uniform from 0 to 0.01, in the ViT's width."""
-        return nn.Parameter(0.01 * torch.rand(*shape, self.width, generator=self.generator).to(self.problem.device))
+    def uniform(self, *shape: int, within: tuple[float, float] = (0.0, 0.01)) -> nn.Parameter:
+        """A new parameter, in the ViT's width."""
+        drawn = torch.rand(*shape, self.width, generator=self.generator).to(self.problem.device)
+        return nn.Parameter(within[0] + (within[1] - within[0]) * drawn)
 
     def require_blocks(self, name: str, blocks: Blocks) -> None:
         if len(set(blocks)) < len(blocks):

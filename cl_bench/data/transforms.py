@@ -6,25 +6,11 @@ from typing import Any
 import torch
 
 from cl_bench.errors import InputError, closest, unknown
-from cl_bench.interfaces.problem import Problem
 
 
-def make_transforms(entries: Sequence[str | Mapping[str, Any]], problem: Problem | None = None, seed: int = 0) -> Any:
-    """One callable that applies these of `torchvision.transforms.v2` in turn, as `augment` and `preprocess` list them.
-
-    Each is a name, or a mapping of `use` and its arguments. An enum's member or a dtype is given by name, as in
-    `{use: AutoAugment, policy: cifar10}`, and `transforms` is another such list. A fault raises InputError.
-
-    Given a `problem`, it is called as `transform(x, step)` on a batch of that problem's images, normalised or not. Each
-    image then has its own draw, which depends only on `seed`, `step` and its row. Make it in a learner's constructor.
-    """
+def composed(entries: Sequence[str | Mapping[str, Any]]) -> Any:
     from torchvision.transforms import v2
 
-    if problem is not None:
-        from cl_bench.data.augmentation import Augmentation
-
-        made = Augmentation(entries, problem, seed)
-        return lambda x, step: made.of_plain(x, made.draws((0, step), len(x)))  # The protocol's tasks count from 1.
     return v2.Compose(_each(entries) or [v2.Identity()])
 
 
