@@ -6,8 +6,8 @@ name: adapting
 seeds: {from: 1, count: 3}
 
 x-tuning: &tuning {optimizer: adamw, lr: 1e-5, head_lr: 1e-3, weight_decay: 0.1, clip: 1}
-x-fine-tuning: &fine-tuning {name: fine-tuning, use: backprop, <<: *tuning, loss_over: task}
-x-replay: &replay {use: replay, <<: *tuning, buffer: 500, replay: 8, loss_over: seen}
+x-fine-tuning: &fine-tuning {name: fine-tuning, use: backprop, <<: *tuning, loss_over: task, boundaries: true}
+x-replay: &replay {use: replay, <<: *tuning, buffer: 500, replay: 8, loss_over: seen, boundaries: true}
 x-class-means: &class-means {name: class-means, use: nearest-class-mean, distance: cosine}
 x-metrics: &metrics [pooled-accuracy, average-incremental-accuracy, forgetting]
 
@@ -30,7 +30,7 @@ benchmarks:
       - {name: ranpac-adapter, use: ranpac, adapter: true}
       - slca
       - ease
-      - lora
+      - {use: lora, boundaries: true}
       - o-lora
       - inf-lora
       - sd-lora
@@ -55,7 +55,7 @@ benchmarks:
     from_paper: [slca, o-lora, inf-lora, sd-lora, mag-max, task-arithmetic, class-means, ranpac]
     learners:
       - slca
-      - lora
+      - {use: lora, boundaries: true}
       - o-lora
       - inf-lora
       - sd-lora
@@ -64,7 +64,7 @@ benchmarks:
       - *fine-tuning
       - *replay
       # With the optimiser of the row `lora`.
-      - {name: replay-lora, use: replay, network.lora: {rank: 10}, optimizer: adam, lr: 5e-4, buffer: 500, replay: 8, loss_over: seen}
+      - {name: replay-lora, use: replay, network.lora: {rank: 10}, optimizer: adam, lr: 5e-4, buffer: 500, replay: 8, loss_over: seen, boundaries: true}
       - *class-means
       - ranpac
       - streaming-lda

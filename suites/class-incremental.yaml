@@ -24,7 +24,7 @@ benchmarks:
     score: last
     metrics: [pooled-accuracy, average-incremental-accuracy, forgetting]
     learners:
-      - {name: fine-tuning, use: backprop, <<: *sgd, renew_optimizer: true, loss_over: task}
+      - {name: fine-tuning, use: backprop, <<: *sgd, renew_optimizer: true, loss_over: task, boundaries: true}
       - herded-replay
       - {use: icarl, <<: *sgd, shuffled: true, form: pycil, temperature: 2}
       - bic

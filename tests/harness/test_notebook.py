@@ -141,8 +141,8 @@ def test_the_example_notebook_runs_in_workers_and_notices_a_redefinition(tmp_pat
     assert "strength=0.01</th>" in run.outputs[-1].data["text/html"]
     assert "image/png" in code[2].outputs[-1].data and (tmp_path / "curves.pdf").exists()
     assert "& {Backprop}" in code[3].outputs[0].text
-    assert "12 runs in results/example: 12 already done." in notebook.cells[-4].outputs[0].text
-    assert "2 already done, 2 to start" in notebook.cells[-2].outputs[0].text
+    assert "15 runs in results/example: 15 already done." in notebook.cells[-4].outputs[0].text
+    assert "2 already done, 3 to start" in notebook.cells[-2].outputs[0].text
     assert notebook.cells[-1].outputs[0].data["text/plain"] == "2"  # Without its penalty it is backprop.
 
 
