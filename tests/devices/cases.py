@@ -84,6 +84,8 @@ def test_a_learner_runs_resumes_and_loads_on_the_cpu(name):
     known = signature_of(CATALOG.find("learner", name).load(), "learner").parameters
     row = {"use": name, "boundaries": True, **{key: value for key, value in SMALL.items() if key in known}}
     row |= OWN_SETTINGS.get(name, {})
+    if isinstance(row.get("network"), dict):
+        row.pop("hidden", None)
     metrics = ["forward", "backward", "online", "dead-units"]
     jobs = [job_of(row, DIGITS, metrics, protocol) for protocol in ({}, {"task_labels": True})]
     jobs = [next(job for job in jobs if not is_refused(job)), job_of(row, SMALL_SCR, metrics)]

@@ -39,8 +39,11 @@ EAGER = {
     "redo": {"period": 2, "threshold": 0.9},
     "self-normalized-resets": {"threshold": 1},
 }
-# The first has no final layer, and the second no features.
-EXPECTED_GAPS = [("icarl", "effective-rank"), ("icarl", "effective-rank/relative"), ("maml", "dead-units")]
+# maml has no features, and the others predict by class means, with no final layer.
+EXPECTED_GAPS = [
+    (name, metric) for name in ("icarl", "scr") for metric in ("effective-rank", "effective-rank/relative")
+]
+EXPECTED_GAPS = sorted([*EXPECTED_GAPS, ("maml", "dead-units")])
 
 
 def teach(learner, *sizes):
