@@ -24,11 +24,13 @@ def print_table(
     is_text: Sequence[bool] | None = None,
     apart: int = 0,
     width: int | None = None,
+    folds_numbers: bool = True,
 ) -> None:
     """Text is folded to fit a terminal, or `width`. A rule goes above the row `apart`."""
     table = Table(box=_DASHES, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for name, left in zip(header, is_text or [True] * len(header), strict=True):
-        table.add_column(Text(name), justify="left" if left else "right", overflow="fold")
+        stays_whole = not (left or folds_numbers)
+        table.add_column(Text(name), justify="left" if left else "right", overflow="fold", no_wrap=stays_whole)
     for number, row in enumerate(rows, start=1):
         table.add_row(*map(Text, row), end_section=number == apart)
     options = console.options.update_width(console.width if console.is_terminal else width or _UNLIMITED)

@@ -37,7 +37,7 @@ def print_layouts(tables: Iterable[Layout], console: Console, diagnostics: bool 
         for fields in _panels(kept, width) if console.is_terminal or not wide else [kept]:
             header, is_text = [each.heading for each in fields], [each.is_text for each in fields]
             rows = encodable(rows_of(fields), console)
-            print_table(console, header, rows, is_text, layout.apart, None if wide else width)
+            print_table(console, header, rows, is_text, layout.apart, None if wide else width, _width(fields) > width)
         _say(console, width, notes, "dim")
         console.print()
 
