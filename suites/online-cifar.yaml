@@ -1,5 +1,5 @@
 # Split CIFAR-10 in one pass, on the slim ResNet-18 of online continual learning. Nothing is tuned.
-# The subset takes under one core-hour a seed, and the whole set about four. Choose one with --benchmark.
+# The subset takes about half a core-hour a seed, and the whole set about four. Choose one with --benchmark.
 # It needs CIFAR-10, which torchvision downloads.
 name: online-cifar
 seeds: {from: 1, count: 3}
@@ -16,7 +16,7 @@ x-query-only: &query-only {use: query-only, network: null, support: 200, buffer:
 benchmarks:
   - <<: *one-pass
     name: split-cifar-10-subset
-    note: "A shortened protocol: a fifth of the training images, a quarter of the test images, and a buffer of 200. Its scores cannot be compared with published ones. With each batch, scr replays 100 images, as its authors do, and the other replay methods 10."
+    note: "A shortened protocol: a fifth of the training images, a quarter of the test images, and a buffer of 200. Its scores cannot be compared with published ones. Every replay method replays 10 images with each batch. That is hard on scr, whose authors replay 100."
     stream: {<<: *stream, train_size: 2000, test_size: 500}
     defaults: {<<: *training, buffer: 200}
     learners:
@@ -25,7 +25,7 @@ benchmarks:
       - der-plus-plus
       - er-ace
       - mir
-      - {use: scr, replay: 100}
+      - scr
       - {use: gdumb, every: 5, lr: 0.05, boundaries: true}
       # These work on the pixels, with no ResNet.
       - *query-only
