@@ -11,7 +11,7 @@ import cl_bench
 from cl_bench.board.formats.layouts import layouts
 from cl_bench.board.formats.meanings import described
 from cl_bench.board.formats.plotted import plotted
-from cl_bench.board.formats.verdicts import first_in_brief
+from cl_bench.board.formats.verdicts import first_in_brief, rank_in_brief
 from cl_bench.records.model import Failure, Network, Published, Sweep
 from cl_bench.registry.summaries import opening_comment
 from cl_bench.suite.options import Options
@@ -58,10 +58,10 @@ def test_a_reference_is_shown_apart_and_is_never_first_or_bold():
             {"a": [0.5, 0.62], "b": [0.3, 0.31], "c": [0.1, 0.12]},
             1000,
             "2 seeds are too few to tell a from any other row, even 56.0% from 11.0%.",
-            "tied with b and c",
+            "2 seeds are too few to tell it from any other row",
             "1,2,3",
         ),
-        ({"a": [0.8] * 5, "b": [0.6] * 5}, 10, "The held-out examples are too few", "tied with b", "1,2"),
+        ({"a": [0.8] * 5, "b": [0.6] * 5}, 10, "The held-out examples are too few", "any other row", "1,2"),
         (
             {"a": [0.8, 0.81, 0.82], "b": [0.81, 0.8, 0.81], "c": [0.1, 0.11, 0.11]},
             1000,
@@ -76,6 +76,23 @@ def test_a_first_place_that_may_be_chance_says_so(rows, examples, verdict, brief
     assert layouts([board])[0].verdict.startswith(verdict)
     assert first_in_brief(board).endswith(brief)
     assert ",".join(shown(board)["rank"]) == ranks
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ([[0.9], [0.1]], ["1 of 2, on one seed", "2 of 2, on one seed"]),
+        ([[0.5, 0.62], [0.1, 0.12]], ["1 of 2, on too few seeds to tell", "2 of 2, on too few seeds to tell"]),
+        (
+            [[0.8, 0.81, 0.82], [0.81, 0.8, 0.81], [0.1, 0.11, 0.11]],
+            ["1 of 3, tied for first", "2 of 3, tied for first", "3 of 3"],
+        ),
+    ],
+)
+def test_a_methods_page_ties_a_row_for_first_only_where_the_tests_can_tell_rows_apart(rows, said):
+    records = [found for i, own in enumerate(rows) for found in runs(f"row-{i}", *own, tasks=1, examples=1000)]
+    table = board_of(records).tables[0]
+    assert [rank_in_brief(table, line) for line in table.lines] == said
 
 
 def test_what_a_row_was_given_is_beside_its_score():

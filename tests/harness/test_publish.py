@@ -52,7 +52,7 @@ def test_the_front_page_does_not_count_shorter_rows_as_beaten(tmp_path):
     ("scores", "first"),
     [
         ((0.9,), "90.0%: on one seed, so it may be chance"),
-        ((0.9, 0.4, 0.6), "63.3% ± 25.2: tied with behind"),
+        ((0.9, 0.4, 0.6), "63.3% ± 25.2: 3 seeds are too few to tell it from any other row"),
         ((0.9, 0.91, 0.92), "91.0% ± 1.0: a clear lead"),
     ],
 )

@@ -20,7 +20,7 @@ from cl_bench.board.formats.layout import Layout, score_entry
 from cl_bench.board.formats.layouts import layouts, overall
 from cl_bench.board.formats.meanings import described
 from cl_bench.board.formats.plotted import plotted
-from cl_bench.board.formats.verdicts import first_in_brief, table_verdict
+from cl_bench.board.formats.verdicts import first_in_brief, rank_in_brief, table_verdict
 from cl_bench.board.given import in_brief
 from cl_bench.board.hardware import processors
 from cl_bench.board.protocols import in_words
@@ -129,7 +129,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     used: list[Callable] = [layouts, score_entry, command, suite_argument, plotted, processors, in_words, described]
-    used += [first_in_brief, table_verdict, caveats_of, in_brief, _paper_link, _keys_of, _latex]
+    used += [first_in_brief, rank_in_brief, table_verdict, caveats_of, in_brief, _paper_link, _keys_of, _latex]
     environment.globals.update({function.__name__.removeprefix("_"): function for function in used})
     environment.filters.update(
         anchor=file_name, setting=functools.partial(json.dumps, ensure_ascii=False), with_code=_with_code

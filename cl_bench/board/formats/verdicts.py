@@ -4,7 +4,11 @@ from cl_bench.board.formats.layout import cell_text
 from cl_bench.board.given import in_brief
 from cl_bench.board.numbers import counted, listed, number
 from cl_bench.board.standing import Standing
-from cl_bench.board.tables import Board, Table
+from cl_bench.board.tables import Board, Line, Table
+
+
+def _too_few(table: Table) -> str:
+    return f"{counted(len(table.seeds), 'seed') if table.too_few == 'seeds' else f'the {table.too_few}'} are too few"
 
 
 def table_verdict(board: Board, table: Table) -> str:
@@ -17,8 +21,7 @@ def table_verdict(board: Board, table: Table) -> str:
         return f"{first} is first on one seed, which gives no spread, so this order may be chance."
     if table.too_few:
         best, worst = (number(table.ranked[place].cells[column].mean or 0, column.unit) for place in (0, -1))
-        few = counted(len(table.seeds), "seed") if table.too_few == "seeds" else f"The {table.too_few}"
-        return f"{few} are too few to tell {first} from any other row, even {best} from {worst}."
+        return f"{_too_few(table).capitalize()} to tell {first} from any other row, even {best} from {worst}."
     if tied:
         return f"A tie for first: the tests on {len(table.seeds)} seeds do not tell {first} from {listed(tied)}."
     return f"{first} leads, and its lead over every other row is significant."
@@ -35,9 +38,22 @@ def first_in_brief(board: Board) -> str:
         standing = "the only row ranked"
     elif table.orders_on_one_seed:
         standing = "on one seed, so it may be chance"
+    elif table.too_few:
+        standing = f"{_too_few(table)} to tell it from any other row"
     else:
         standing = f"tied with {listed(tied) if len(tied) < 3 else f'{len(tied)} others'}" if tied else "a clear lead"
     return f"{line.entrant.name}, {cell_text(line.cells[column], column)}{f' ({given})' * bool(given)}: {standing}"
+
+
+def rank_in_brief(table: Table, line: Line) -> str:
+    if not line.rank:
+        return "-"
+    place, tied = f"{line.rank} of {len(table.ranked)}", table.tied_with_first
+    if table.orders_on_one_seed:
+        return f"{place}, on one seed"
+    if table.too_few:
+        return f"{place}, on too few {table.too_few} to tell"
+    return f"{place}, tied for first" if tied and (line.rank == 1 or line in tied) else place
 
 
 def standing_verdict(standing: Standing) -> str:
