@@ -65,8 +65,17 @@ def run_here(folder, learners, options=None, **suite):
         return cl_bench.run(write_suite(folder, learners, **suite), out=folder / "out", debug=True, **(options or {}))
 
 
-def stop_at_every_chance(monkeypatch, within_tasks=False):
+def stop_at_every_chance(monkeypatch, within_tasks=False, all_can_resume=True):
     """Each run is saved, dropped and built again after every task, or after every block of batches."""
+
+    def save_or_fail(*arguments, save=turn.Saving.save, **keywords):
+        try:
+            return save(*arguments, **keywords)
+        except turn.CannotSave as error:  # Such a run is never stopped, so it would pass for one that had resumed.
+            pytest.fail(f"it cannot resume: {error}")
+
+    if all_can_resume:
+        monkeypatch.setattr(turn.Saving, "save", save_or_fail)
     monkeypatch.setattr(turn, "SECONDS_BETWEEN_SAVES", 0)
     monkeypatch.setattr(turn, "SECONDS_TO_END_A_TASK", 0 if within_tasks else math.inf)
     monkeypatch.setattr(turn.Running, "gives_way", lambda running, unfinished: running.request.tests_saves)

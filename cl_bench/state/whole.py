@@ -29,9 +29,9 @@ def faults_as_cannot_save() -> Iterator[None]:
 
 
 class WholeState:
-    """Up to three parts: what the owner saves, what its own `state_dict` leaves out, and fingerprints of all else.
+    """Up to three parts: what the owner saves, what its own `state_dict` leaves out, and notes on all else.
 
-    Make this as soon as the owner is constructed. Built-in code, which has no `shared`, needs only the first part.
+    Make this as soon as the owner is constructed. Built-in code has no `shared`, and is trusted to hide nothing.
     """
 
     def __init__(self, name: str, owner: Any, problem: Problem, shared: SharedState | None) -> None:
@@ -39,7 +39,7 @@ class WholeState:
         self._constants: dict[str, Any] = {}
         self._constructed: dict[str, set[str]] = {}  # By path, the names of each object's attributes.
         with contextlib.suppress(CannotSave), faults_as_cannot_save():  # `save` meets the same fault.
-            for path, held in Capture(owner, {}).objects().items() if shared else ():
+            for path, held in Capture(owner, {}).objects().items():
                 self._constructed[path] = set(found := attributes_of(held))
                 if saves_itself(held):
                     self._constants |= {f"{path}.{k}": value for k, value in found.items() if type(value) in (int, str)}
@@ -53,14 +53,12 @@ class WholeState:
             parts[self.name + _ATTRIBUTES] = inmost.snapshot
         if problems := found.problems + inmost.problems:
             raise CannotSave.listing(problems)
+        notes: dict[str, Any] = {"deleted": dict(self._deleted_in(inmost))}
         if self._shared:
-            outside = {
-                "blocks": [],
-                "fingerprints": self._shared.changes(inmost.paths) | _held(inmost),
-                "deleted": dict(self._deleted_in(inmost)),
-                "modules": [{"module": name} for name in sorted(self._shared.modules())],  # As a tree names them.
-            }
-            parts[self.name + _OUTSIDE] = Snapshot(json.dumps(outside).encode(), [])
+            notes["fingerprints"] = self._shared.changes(inmost.paths) | _held(inmost)
+            notes["modules"] = [{"module": name} for name in sorted(self._shared.modules())]  # As a tree names them.
+        if self._shared or notes["deleted"]:
+            parts[self.name + _OUTSIDE] = Snapshot(json.dumps({"blocks": [], **notes}).encode(), [])
         return parts, found
 
     def load(self, parts: Mapping[str, Snapshot]) -> None:

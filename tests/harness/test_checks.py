@@ -101,7 +101,7 @@ WARNINGS = {
 }
 SOUND = [
     *("Linear", "Blocks", "Lazy", "Caches", "Stochastic", "Rounds", "MasksUnseenClasses", "OnlyLargeImages"),
-    *("Dense", "OwnLoop", "AddsWeights"),
+    *("Dense", "OwnLoop", "AddsWeights", "DeletesAnAttribute"),
     *("LearnsAtTaskEnd", "Line", "SeedsTheGlobalGenerator", "NothingHeldOut", "Score", "WritesIntoCopies", "Rare"),
 ]
 

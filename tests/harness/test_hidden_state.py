@@ -49,7 +49,7 @@ def unbroken(seed):
 def spellings(tmp_path_factory):
     rows = [{"use": name, "seen": []} if name == "InArgument" else name for name in (*CAUSES, *RESUMING)]
     with pytest.MonkeyPatch.context() as patch:
-        stop_at_every_chance(patch)
+        stop_at_every_chance(patch, all_can_resume=False)
         return run_here(tmp_path_factory.mktemp("spellings"), rows, seeds=[1, 2], plugins=[PLUGIN])
 
 

@@ -1,6 +1,7 @@
 """Saving, loading and what is stored, for the checks of learners and of metrics."""
 
 import contextlib
+import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
@@ -28,8 +29,10 @@ def resumed(owner: Any, construct: Callable[[], Any], problem: Problem) -> Any:
     """A new instance that has loaded the owner's state."""
     shared = None if is_ours(type(owner)) else SharedState()
     with preserved(CPU), _warned_of():
-        parts, _ = WholeState("", owner, problem, shared).save()
-        WholeState("", second := construct(), problem, shared).load(parts)
+        blank = WholeState("", second := construct(), problem, shared)
+        trained = copy.copy(blank)  # As in a run, it knows what the constructor had made.
+        trained.owner = owner
+        blank.load(trained.save()[0])
     return second
 
 

@@ -52,14 +52,14 @@ def check_resuming(trial: Trial) -> None:
     loop = trial.start()
     for t, expected in zip(TASKS, reference.chunk(len(TASKS)), strict=True):
         loop.run_task(t, evaluated=False)
-        loop.wrapper = trial.wrapper_of(resumed(loop.wrapper.learner))
+        learner = loop.wrapper.learner
+        loop.wrapper = trial.wrapper_of(resumed(learner))
         found = predicted(loop.wrapper, trial.probe)
         if not torch.equal(found, expected):
             raise saving.lost_in_saving(
                 f"a run that was saved and loaded after each task differed from one that was not after task {t}, "
                 f"{by_how_much(found, expected)}",
             )
-    learner = loop.wrapper.learner
     saving.require_same_state(learner, resumed(learner))
 
 
