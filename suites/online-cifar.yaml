@@ -1,5 +1,5 @@
 # Split CIFAR-10 in one pass, on the slim ResNet-18 of online continual learning. Nothing is tuned.
-# The subset takes about half a core-hour a seed, and the whole set about four. Choose one with --benchmark.
+# The subset takes about 20 core-minutes a seed, and the whole set about four hours. Choose one with --benchmark.
 # It needs CIFAR-10, which torchvision downloads.
 name: online-cifar
 seeds: {from: 1, count: 3}
