@@ -111,7 +111,7 @@ def plot(
         Option(metavar="NAME", help="curves, matrix, sweep, cost or ranks. Default: curves, or sweep with --across."),
     ] = None,
     width: Annotated[
-        float | None, Option(metavar="INCHES", help="The figure's width. Default: 3.25, one of two columns.")
+        float | None, Option(metavar="INCHES", help="The figure's width. Default: 3.25, or more from four panels.")
     ] = None,
     learner: Learners = None,
     benchmark: Benchmarks = None,

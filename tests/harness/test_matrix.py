@@ -45,6 +45,14 @@ def test_it_is_exported_and_drawn_as_the_metrics_is_and_adds_no_column(tmp_path)
     np.testing.assert_allclose(drawn, wanted, atol=1e-6)
 
 
+def test_many_rows_are_drawn_as_a_grid(tmp_path):
+    rows = [{"use": "knn", "name": f"knn-{size}", "support": size} for size in range(10, 14)]
+    results = run_here(tmp_path, rows, **SUITE)
+    width, height = results.plot("matrix").get_size_inches()
+    assert (width, height < width) == (6.5, True)
+    assert results.plot("matrix", width=3).get_size_inches()[1] == pytest.approx(2 * height)
+
+
 class EachBatch(cl_bench.Metric):
     when = 4
 

@@ -56,12 +56,13 @@ def make_figure(boards: Sequence[Board], kind: str | None, width: float | None =
             raise InputError(f"--label: a figure cannot typeset {maths}: {str(error).splitlines()[-1]}") from None
     if kind not in KINDS:
         raise InputError(f"--kind: {unknown('kind', kind, KINDS)}")
-    width = COLUMN_WIDTH if width is None else width
-    if not (isinstance(width, int | float) and 2 <= width <= 30):
+    if width is not None and not (isinstance(width, int | float) and 2 <= width <= 30):
         raise InputError(f"--width must be from 2 to 30 inches, not {width!r}")
     panels = KINDS[kind](boards)
     if len(panels) > _MOST_PANELS:
         raise InputError(f"that would be {len(panels)} panels. Choose fewer with --benchmark and --learner.")
+    # Many panels make a grid, since one column of them would fit no page.
+    width = width or COLUMN_WIDTH * math.isqrt(len(panels))
     across = max(1, min(len(panels), int(width / 2.7)))
     heights = [max(p.height for p in panels[start : start + across]) for start in range(0, len(panels), across)]
     with matplotlib.rc_context(_STYLE):
