@@ -61,7 +61,6 @@ def figure_3() -> str:
         found = [
             [moment, listed_seeds(scores.seeds), f"{row} {claim}", figures, Claim(scores.is_whole(row), [test])]
             for row in ("bp", "cbp")
-            if row in scores.rows
             for claim, (figures, test) in claims_of(row, *curves(scores, row)).items()
         ]
         rows += judged(found)
